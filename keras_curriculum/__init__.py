@@ -1,0 +1,62 @@
+"""See what a Keras model learns from each example, and train it on those that matter."""
+
+from typing import TYPE_CHECKING, Any
+
+from keras_curriculum import lazy, policies
+from keras_curriculum.dynamics.agreement import agreement, average_scores
+from keras_curriculum.dynamics.record import Dynamics
+from keras_curriculum.dynamics.score_files import load_scores, save_scores
+from keras_curriculum.errors import CurriculumWarning, RecordingError, StorageError
+from keras_curriculum.policies import pacing
+
+if TYPE_CHECKING:
+    from keras_curriculum import layers
+    from keras_curriculum.analysis.batch_effects import batch_effects
+    from keras_curriculum.analysis.compare import compare
+    from keras_curriculum.analysis.gates import gate_scores
+    from keras_curriculum.analysis.holdout import c_scores, holdout_losses
+    from keras_curriculum.analysis.model_scores import grand_scores, teacher_scores
+    from keras_curriculum.analysis.pruning import prune_highway
+    from keras_curriculum.callbacks.curriculum import Curriculum
+    from keras_curriculum.callbacks.gate_summary import GateSummary
+    from keras_curriculum.callbacks.loss_recorder import LossRecorder
+    from keras_curriculum.data import sources
+    from keras_curriculum.reporting import plots
+
+__all__ = [
+    "Curriculum",
+    "CurriculumWarning",
+    "Dynamics",
+    "GateSummary",
+    "LossRecorder",
+    "RecordingError",
+    "StorageError",
+    "agreement",
+    "average_scores",
+    "batch_effects",
+    "c_scores",
+    "compare",
+    "gate_scores",
+    "grand_scores",
+    "holdout_losses",
+    "layers",
+    "load_scores",
+    "pacing",
+    "plots",
+    "policies",
+    "prune_highway",
+    "save_scores",
+    "sources",
+    "teacher_scores",
+]
+
+
+def __getattr__(name: str) -> Any:
+    return lazy.load(name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+lazy.register_layers_with_keras()

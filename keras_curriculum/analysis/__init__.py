@@ -1,0 +1,1 @@
+"""Work that takes a trained model or whole training runs."""

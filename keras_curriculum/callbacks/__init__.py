@@ -1,0 +1,1 @@
+"""Wires sources, policies, the tap and the record into `fit`."""

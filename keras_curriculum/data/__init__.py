@@ -1,0 +1,1 @@
+"""Sources with stable row numbers, and the tf.data pipelines that read them."""

@@ -1,0 +1,24 @@
+"""Reading classes off the targets, before any model has seen them."""
+
+from typing import Any
+
+import numpy as np
+
+
+def class_labels(y: Any) -> np.ndarray | None:
+    """Each example's class, from sparse or one-hot targets; None if these are not classes."""
+    if not isinstance(y, np.ndarray) or y.ndim > 2 or y.dtype.kind not in "biuf":
+        return None
+    if y.ndim == 2 and y.shape[1] > 1:
+        one_hot = y.min() >= 0 and np.allclose(y.sum(axis=1, dtype="float64"), 1, atol=1e-3)
+        return y.argmax(axis=1).astype("int32") if one_hot else None
+    y = y.ravel()
+    if y.dtype.kind == "f" and not (np.isfinite(y).all() and np.array_equal(y, np.round(y))):
+        return None
+    return np.maximum(y.astype("int32"), -1) if y.max() < 2**24 else None
+
+
+def is_grouped(labels: np.ndarray) -> bool:
+    """Whether neighbours share a class far more often than in shuffled data."""
+    chance = np.sum((np.bincount(labels + 1) / len(labels)) ** 2)
+    return bool(np.mean(labels[1:] == labels[:-1]) - chance > 0.2 * (1 - chance))

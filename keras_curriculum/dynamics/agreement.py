@@ -1,0 +1,54 @@
+"""Scores side by side: how far they agree, and their average over runs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from keras_curriculum.dynamics.ids import Identity
+from keras_curriculum.dynamics.record import Dynamics
+
+Runs = pd.DataFrame | Mapping[str, Any] | Sequence[Any]
+
+
+def side_by_side(runs: Runs, score: str) -> pd.DataFrame:
+    """One column per entry, joined by id. A `Dynamics` contributes its `score`."""
+    if isinstance(runs, Dynamics):
+        return runs.scores()
+    if isinstance(runs, pd.DataFrame):
+        return runs
+    named = runs if isinstance(runs, Mapping) else {f"run {n}": run for n, run in enumerate(runs)}
+    if not named:
+        raise ValueError("Expected at least one score or run. Received none.")
+    columns = {
+        name: run.scores([score])[score] if isinstance(run, Dynamics) else run
+        for name, run in named.items()
+    }
+    values = list(columns.values())
+    first = next((v for v in values if isinstance(v, pd.Series)), pd.Series(values[0]))
+    identity = Identity(first.index, first.attrs.get("fingerprint", ""))
+    aligned = {name: identity.align(column, str(name)) for name, column in columns.items()}
+    return identity.tag(pd.DataFrame(aligned, index=first.index))
+
+
+def agreement(runs: Runs, score: str = "learned_epoch") -> pd.DataFrame:
+    """The Spearman rank correlation between every two scores, runs or architectures.
+
+    Args:
+        runs: A DataFrame of scores, or a list or dict of Series, arrays and `Dynamics`.
+        score: The score to take from each `Dynamics`.
+
+    >>> float(agreement({"a": [1, 2, 3], "b": [30, 20, 10]}).loc["a", "b"])
+    -1.0
+    """
+    return side_by_side(runs, score).corr(method="spearman")
+
+
+def average_scores(runs: Sequence[Dynamics], names: Sequence[str] | None = None) -> pd.DataFrame:
+    """Each score's mean over the runs that observed the example."""
+    if not runs:
+        raise ValueError("`runs` must hold at least one `Dynamics`. Received none.")
+    average = runs[0].scores(names)
+    for name in average:
+        average[name] = side_by_side(runs, str(name)).mean(axis=1)
+    return average

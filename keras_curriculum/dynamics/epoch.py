@@ -1,0 +1,87 @@
+"""One epoch of the record, and how raw observations become one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+CLASS_VALUES = ("margin", "confidence", "el2n")
+
+
+@dataclass
+class Epoch:
+    """Arrays with one value per example, and what else is known about the epoch.
+
+    `labels` is among the arrays only in an epoch that learned of a new label.
+    """
+
+    arrays: Mapping[str, np.ndarray]
+    fit_epoch: int
+    by_inference: bool = False
+    logs: dict[str, float] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.arrays[name]
+
+
+def compact(values: np.ndarray) -> np.ndarray:
+    """Whole numbers in two bytes where they fit. Signed, so that differences do not wrap."""
+    return values.astype("int16" if values.max(initial=0) < 2**15 else "int32")
+
+
+class EpochBuilder:
+    """Files observations under their rows. The first observation of a row counts."""
+
+    def __init__(self, labels: np.ndarray) -> None:
+        self._known_labels = labels
+        self._labels = labels.astype("int32")
+        self._loss = np.full(len(labels), np.nan, "float32")
+        self._class_values: dict[str, np.ndarray] = {}
+        self.observed = np.zeros(len(labels), bool)
+
+    def add(self, rows: np.ndarray, values: Mapping[str, np.ndarray]) -> None:
+        none = len(rows)
+        first = np.full(len(self.observed), none, "int32")
+        np.minimum.at(first, rows, np.arange(len(rows), dtype="int32"))
+        new = np.flatnonzero((first < none) & ~self.observed)
+        positions = first[new]
+        self.observed[new] = True
+        self._loss[new] = values["loss"][positions]
+        if "label" not in values:
+            return
+        if not self._class_values:
+            self._class_values = {name: np.full_like(self._loss, np.nan) for name in CLASS_VALUES}
+            self._class_values["rival"] = np.full(len(self._loss), -1, "int32")
+        labels = values["label"][positions]
+        labelled = labels >= 0
+        if not labelled.all():
+            new, positions, labels = new[labelled], positions[labelled], labels[labelled]
+        self._labels[new] = labels
+        for name, array in self._class_values.items():
+            array[new] = values[name][positions]
+
+    def build(self, trained_rows: np.ndarray, fit_epoch: int, by_inference: bool = False) -> Epoch:
+        counts = np.bincount(trained_rows, minlength=len(self._loss))
+        arrays = {"loss": self._loss, "counts": compact(counts), **self._class_values}
+        if self._class_values:
+            arrays["rival"] = compact(arrays["rival"])
+        if not np.array_equal(self._labels, self._known_labels):
+            arrays["labels"] = compact(self._labels)
+        return Epoch(arrays, fit_epoch, by_inference)
+
+
+def values_from_logits(logits: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+    """What the training step records, with cross-entropy as the loss."""
+    rows = np.arange(len(labels))
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    log_p = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    given = np.arange(logits.shape[1]) == labels[:, None]
+    rival = np.where(given, -np.inf, logits).argmax(axis=1)
+    return {
+        "loss": -log_p[rows, labels],
+        "label": labels,
+        "margin": logits[rows, labels] - logits[rows, rival],
+        "confidence": np.exp(log_p[rows, labels]),
+        "el2n": np.linalg.norm(np.exp(log_p) - given, axis=1),
+        "rival": rival,
+    }

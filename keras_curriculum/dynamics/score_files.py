@@ -1,0 +1,28 @@
+"""Keeping a score, such as holdout losses, for later runs."""
+
+import pandas as pd
+
+from keras_curriculum.dynamics import archives, storage
+from keras_curriculum.dynamics.ids import Identity, make_index
+from keras_curriculum.files import PathLike
+
+
+def save_scores(scores: pd.Series, path: PathLike) -> None:
+    """Saves a Series with its ids exactly as they are, which a CSV file would not do."""
+    if not isinstance(scores, pd.Series):
+        raise ValueError(f"`scores` must be a pandas Series. Received: {type(scores).__name__}")
+    positional = scores.index.equals(pd.RangeIndex(len(scores)))
+    ids = make_index(None if positional else scores.index, len(scores))
+    fields = storage.identity_fields(Identity(ids, scores.attrs.get("fingerprint", "")))
+    header = archives.header("scores", name=str(scores.name or "score"), **fields)
+    archives.write(path, [("header", header), ("values", scores.to_numpy("float64"))])
+
+
+def load_scores(path: PathLike) -> pd.Series:
+    """Reads what `save_scores` wrote."""
+    with archives.reading(path) as archive:
+        header = archives.read_header(archive, "scores", path)
+        scores = pd.Series(archive["values"], storage.read_identity(header).ids, name=header["name"])
+    if header["fingerprint"]:
+        scores.attrs["fingerprint"] = header["fingerprint"]
+    return scores

@@ -1,0 +1,72 @@
+"""Every score that a record allows: a recorded value, folded over the epochs."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from keras_curriculum.dynamics import folds
+from keras_curriculum.errors import check_choice
+
+if TYPE_CHECKING:
+    from keras_curriculum.dynamics.record import Dynamics
+
+
+@dataclass(frozen=True)
+class Score:
+    value: str
+    fold: type[folds.Fold]
+    higher_is_harder: bool = True
+
+
+SCORES = {
+    "last_loss": Score("loss", folds.Last),
+    "mean_loss": Score("loss", folds.Mean),
+    "early_loss": Score("loss", folds.Early),
+    "loss_drop": Score("loss", folds.Drop, higher_is_harder=False),
+    "time_to_learn": Score("loss", folds.FirstBelow),
+    "learned_epoch": Score("correct", folds.LearnedEpoch),
+    "forgetting_events": Score("correct", folds.ForgettingEvents),
+    "forgetting_score": Score("correct", folds.ForgettingScore),
+    "confidence": Score("confidence", folds.Mean, higher_is_harder=False),
+    "variability": Score("confidence", folds.Deviation),
+    "correctness": Score("correct", folds.Mean, higher_is_harder=False),
+    "aum": Score("margin", folds.Mean, higher_is_harder=False),
+    "el2n": Score("el2n", folds.Early),
+}
+
+
+def available(dynamics: "Dynamics") -> list[str]:
+    return [n for n, score in SCORES.items() if score.value == "loss" or dynamics.is_classifier]
+
+
+class RunningScore:
+    """One score, to which epochs are added as they come."""
+
+    def __init__(self, dynamics: "Dynamics", name: str, threshold: float | None = None) -> None:
+        self._score = SCORES[check_choice("score", name, SCORES)]
+        self._fold = self._score.fold(dynamics.num_examples)
+        if self._score.fold is folds.FirstBelow:
+            if threshold is None and dynamics.is_classifier:
+                threshold = math.log(2)  # The given label is more likely than not.
+            self._fold = folds.FirstBelow(dynamics.num_examples, threshold)
+
+    def add(self, dynamics: "Dynamics", epoch: int) -> None:
+        self._fold.add(epoch, dynamics.values(self._score.value, epoch))
+
+    def result(self) -> np.ndarray:
+        return self._fold.result()
+
+    def difficulty(self) -> np.ndarray:
+        return self.result() if self._score.higher_is_harder else -self.result()
+
+
+def compute(
+    dynamics: "Dynamics", name: str, epochs: Iterable[int], threshold: float | None = None
+) -> RunningScore:
+    score = RunningScore(dynamics, name, threshold)
+    for epoch in epochs:
+        score.add(dynamics, epoch)
+    return score

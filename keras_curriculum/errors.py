@@ -1,0 +1,46 @@
+"""The package's exceptions, and argument checks that word their errors as Keras does."""
+
+import warnings
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+
+class RecordingError(ValueError):
+    """This setup cannot be recorded truthfully."""
+
+
+class StorageError(ValueError):
+    """A record cannot be read or written. What is on disk was left as it is."""
+
+
+class CurriculumWarning(UserWarning):
+    """Training goes on, but perhaps not as intended."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, CurriculumWarning, stacklevel=3)
+
+
+def check_share(name: str, value: Any, *, allow_zero: bool = False) -> float:
+    if isinstance(value, Real) and 0 <= float(value) <= 1 and (allow_zero or value != 0):
+        return float(value)
+    percent = value if isinstance(value, Real) and 1 < float(value) <= 100 else 10
+    raise ValueError(
+        f"`{name}` must be in {'[' if allow_zero else '('}0, 1]; for {percent}% pass "
+        f"{float(percent) / 100:g}. Received: {name}={value!r}"
+    )
+
+
+def check_count(name: str, value: Any, minimum: int = 1) -> int:
+    if isinstance(value, Integral) and int(value) >= minimum:
+        return int(value)
+    raise ValueError(
+        f"`{name}` must be an integer of at least {minimum}. Received: {name}={value!r}"
+    )
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if isinstance(value, str) and value in choices:
+        return value
+    raise ValueError(f"`{name}` must be one of {list(choices)}. Received: {name}={value!r}")

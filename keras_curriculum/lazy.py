@@ -1,0 +1,74 @@
+"""Defers Keras and TensorFlow, so that reading a record starts at once and needs neither."""
+
+import importlib
+import importlib.util
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+_MODULES = {"layers": "layers", "plots": "reporting.plots", "sources": "data.sources"}
+_MEMBERS = {
+    "Curriculum": "callbacks.curriculum",
+    "GateSummary": "callbacks.gate_summary",
+    "LossRecorder": "callbacks.loss_recorder",
+    "batch_effects": "analysis.batch_effects",
+    "c_scores": "analysis.holdout",
+    "compare": "analysis.compare",
+    "gate_scores": "analysis.gates",
+    "grand_scores": "analysis.model_scores",
+    "holdout_losses": "analysis.holdout",
+    "prune_highway": "analysis.pruning",
+    "teacher_scores": "analysis.model_scores",
+}
+
+
+def load(name: str) -> Any:
+    path = _MODULES.get(name) or _MEMBERS.get(name)
+    if path is None:
+        raise AttributeError(f"module 'keras_curriculum' has no attribute {name!r}")
+    try:
+        module = importlib.import_module(f"keras_curriculum.{path}")
+    except ModuleNotFoundError as error:
+        if (error.name or "").split(".")[0] != "tensorflow":
+            raise
+        raise ImportError(
+            f"`keras_curriculum.{name}` needs TensorFlow, whose tf.data feeds `fit` on every "
+            "backend. Install `tensorflow`, `tensorflow-cpu` or `tensorflow[and-cuda]`."
+        ) from None
+    return module if name in _MODULES else getattr(module, name)
+
+
+class _AfterKerasImport:
+    """An import hook that runs once: it registers our layers as soon as Keras is imported."""
+
+    searching = False
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name != "keras" or self.searching:
+            return None
+        self.searching = True
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self.searching = False
+        if spec is None:
+            return None
+        execute = spec.loader.exec_module
+
+        def execute_then_register(module: ModuleType) -> None:
+            execute(module)
+            if self in sys.meta_path:
+                sys.meta_path.remove(self)
+            importlib.import_module("keras_curriculum.layers")
+
+        spec.loader.exec_module = execute_then_register
+        return spec
+
+
+def register_layers_with_keras() -> None:
+    """Lets `load_model` find Highway layers, whichever package is imported first."""
+    if "keras" in sys.modules:
+        importlib.import_module("keras_curriculum.layers")
+    else:
+        sys.meta_path.insert(0, _AfterKerasImport())

@@ -1,0 +1,156 @@
+"""What a policy is given, and what it returns."""
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from keras_curriculum.dynamics.record import Dynamics
+from keras_curriculum.dynamics.scores import RunningScore
+from keras_curriculum.policies.drawing import draw
+
+
+@dataclass
+class Plan:
+    """One epoch's training.
+
+    Attributes:
+        rows: `context.size` row numbers, in the order in which to train on them.
+        weights: A sample weight for each entry of `rows`. The policy must set `weighted = True`.
+        rescore: Rows to score by inference after the epoch, unless it trained on them.
+        logs: Scalars for `fit`'s logs and TensorBoard, with the same keys in every epoch.
+    """
+
+    rows: np.ndarray
+    weights: np.ndarray | None = None
+    rescore: np.ndarray | None = None
+    logs: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class Context:
+    """All that a policy may use to plan an epoch.
+
+    Attributes:
+        dynamics: The record so far.
+        epoch: The epoch to plan, as `fit` counts it.
+        epochs: `fit`'s `epochs`.
+        batch_size: The rows of a plan that one step takes.
+        size: The rows that a plan must have; by default the number of examples.
+    """
+
+    dynamics: Dynamics
+    epoch: int = 0
+    epochs: int = 1
+    batch_size: int = 32
+    size: int = 0
+    seed: int = 0
+    read_labels: Callable[[], np.ndarray | None] | None = None
+    cache: dict[Hashable, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.size = self.size or self.num_examples
+
+    @property
+    def num_examples(self) -> int:
+        return self.dynamics.num_examples
+
+    @property
+    def steps(self) -> int:
+        return math.ceil(self.size / self.batch_size)
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """Derived from the seed and the epoch, so that a resumed run draws the same."""
+        return np.random.default_rng([self.seed, self.dynamics.num_epochs])
+
+    @cached_property
+    def labels(self) -> np.ndarray | None:
+        """Each example's class, or None if the task has no classes."""
+        if self.dynamics.is_classifier and self.dynamics.labels.min() >= 0:
+            return self.dynamics.labels
+        return self.read_labels() if self.read_labels else None
+
+    def progress(self, step: int = 0) -> float:
+        """The share of all training steps that come before this epoch's `step`."""
+        return (self.epoch + step / self.steps) / self.epochs
+
+    def difficulty(self, score: str) -> np.ndarray:
+        """A recorded score by row; higher is harder."""
+        return self.dynamics.running(RunningScore, score).difficulty()
+
+    def align(self, values: Any, name: str) -> np.ndarray:
+        """The user's per-example values by row, joined by id where they carry ids."""
+        return self.once((name, id(values)), lambda: self.dynamics.run.identity.align(values, name))
+
+    def once(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+        """Keeps a result that is the same in every epoch."""
+        if key not in self.cache:
+            self.cache[key] = compute()
+        return self.cache[key]
+
+
+class Policy:
+    """Plans each epoch. Keep no state: use `context.rng` and the record, and resuming works.
+
+    >>> class Backwards(Policy):
+    ...     def plan(self, context):
+    ...         return Plan(np.arange(context.size)[::-1])
+    """
+
+    weighted = False
+
+    def check(self, context: Context) -> None:
+        """Raises if the policy does not fit the data. Runs when the `Curriculum` is made."""
+
+    def plan(self, context: Context) -> Plan:
+        raise NotImplementedError(f"{type(self).__name__} must define `plan(self, context)`.")
+
+
+class Shuffle(Policy):
+    """A fresh permutation in each epoch: what `fit` does by itself."""
+
+    def plan(self, context: Context) -> Plan:
+        return Plan(draw(np.arange(context.num_examples), context.size, context.rng))
+
+
+def checked_plan(policy: Policy, context: Context) -> Plan:
+    """Asks the policy for its plan, and refuses one that cannot be followed exactly."""
+    plan: Any = policy.plan(context)
+    plan = plan if isinstance(plan, Plan) else Plan(plan)
+    name = f"`{type(policy).__name__}.plan`"
+
+    def checked_rows(values: Any) -> np.ndarray:
+        rows = np.asarray(values)
+        if rows.ndim != 1 or rows.dtype.kind not in "iu":
+            raise ValueError(
+                f"{name} must give row numbers as a flat integer array. "
+                f"Received: shape {rows.shape}, dtype {rows.dtype}"
+            )
+        if len(rows) and not 0 <= rows.min() <= rows.max() < context.num_examples:
+            raise ValueError(
+                f"{name} must give rows from 0 to {context.num_examples - 1}. "
+                f"Received: rows from {rows.min()} to {rows.max()}"
+            )
+        return rows.astype("int64", copy=False)
+
+    rows = checked_rows(plan.rows)
+    if len(rows) != context.size:
+        raise ValueError(
+            f"{name} must give `context.size` = {context.size} rows, as every epoch has the same "
+            "steps; `policies.draw(pool, context.size, context.rng)` fills an epoch from a pool. "
+            f"Received: {len(rows)} rows"
+        )
+    weights = None if plan.weights is None else np.asarray(plan.weights, "float32")
+    if weights is not None and not policy.weighted:
+        raise ValueError(f"{name} gave weights, so its class must set `weighted = True`.")
+    if weights is not None and (weights.shape != rows.shape or not np.isfinite(weights).all()):
+        raise ValueError(
+            f"{name} must give one finite weight for each of its {len(rows)} rows. "
+            f"Received: shape {weights.shape}, {np.sum(~np.isfinite(weights))} not finite"
+        )
+    rescore = None if plan.rescore is None else checked_rows(plan.rescore)
+    return Plan(rows, weights, rescore, plan.logs)

@@ -1,0 +1,1 @@
+"""TensorBoard, plots, the HTML report and the command line."""

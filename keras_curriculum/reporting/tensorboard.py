@@ -1,0 +1,71 @@
+"""Writes to TensorBoard beside Keras's own `train` and `validation`, with the same steps."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from keras_curriculum.dynamics.record import Dynamics
+from keras_curriculum.files import PathLike
+from keras_curriculum.reporting.naming import class_namer
+
+_MAX_CLASS_CURVES = 100
+_MAX_HISTOGRAM_VALUES = 200_000
+
+
+class Board:
+    def __init__(self, log_dir: PathLike, name: str) -> None:
+        self._path = os.path.join(log_dir, name)
+        self._writer = None
+
+    @contextlib.contextmanager
+    def at(self, step: int) -> Iterator[None]:
+        self._writer = writer = self._writer or tf.summary.create_file_writer(self._path)
+        with writer.as_default(step=step), tf.summary.record_if(True):
+            yield
+        writer.flush()
+
+
+def histogram(tag: str, values: np.ndarray) -> None:
+    """TensorBoard needs memory for every value times every bucket, so many values are sampled."""
+    values = values[np.isfinite(values)]
+    if len(values) > _MAX_HISTOGRAM_VALUES:
+        values = np.random.default_rng(0).choice(values, _MAX_HISTOGRAM_VALUES)
+    tf.summary.histogram(tag, values)
+
+
+def _as_text(value: object) -> str:
+    """TensorBoard renders Markdown, so every sign becomes an entity."""
+    return "".join(c if c.isalnum() else f"&#{ord(c)};" for c in str(value))
+
+
+class DynamicsBoard(Board):
+    def write_epoch(self, dynamics: Dynamics, step: int) -> None:
+        counts, labels = dynamics.values("counts", -1), dynamics.labels
+        with self.at(step):
+            histogram("examples/loss", dynamics.values("loss", -1))
+            for name, value in dynamics.epochs[-1].logs.items():
+                tf.summary.scalar(f"curriculum/{name}", value)
+            if not (dynamics.is_classifier and counts.any()):
+                return
+            shares = np.bincount(labels + 1, counts)[1:] / counts.sum()
+            if len(shares) > _MAX_CLASS_CURVES:
+                histogram("class_share", shares)
+                return
+            name_of = class_namer(dynamics)
+            for label, share in enumerate(shares):
+                tf.summary.scalar(f"class_share/{name_of(label)}", share)
+
+    def write_findings(self, dynamics: Dynamics) -> None:
+        from keras_curriculum.reporting import plots, spreadsheet
+
+        suspects = spreadsheet.named_issues(dynamics, rows=20).reset_index()
+        cells = [[_as_text(value) for value in row] for row in suspects.round(3).to_numpy(object)]
+        lines = [list(suspects.columns), ["---"] * suspects.shape[1], *cells]
+        with self.at(dynamics.epochs[-1].fit_epoch):
+            tf.summary.text("top_suspects", "\n".join(" | ".join(line) for line in lines))
+            if dynamics.is_classifier:
+                image = tf.io.decode_png(plots.to_png(plots.data_map(dynamics)))
+                tf.summary.image("data_map", image[None])
