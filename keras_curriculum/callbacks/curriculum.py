@@ -64,6 +64,7 @@ class Curriculum(Recorder):
     Attributes:
         dataset: The `tf.data.Dataset` to give to `fit`.
         steps_per_epoch: The steps in every epoch, for sizing a learning-rate schedule.
+        examples_forwarded: The examples sent through the model so far, scoring included.
     """
 
     def __init__(
@@ -86,14 +87,9 @@ class Curriculum(Recorder):
         save_dir: PathLike | None = None,
     ) -> None:
         self.policy = policies.get(policy)
-        examples = Examples(
-            data,
-            batch_size,
-            ids=ids,
-            transform=transform,
-            batch_transform=batch_transform,
-            padding=padding,
-        )
+        reading = {"transform": transform, "batch_transform": batch_transform, "padding": padding}
+        is_open = isinstance(data, Examples)  # Several runs on the same data read it in once.
+        examples = data if is_open else Examples(data, batch_size, ids=ids, **reading)
         drawn = distribution.shared_seed(int(np.random.randint(2**31)))
         first_seed = drawn if seed is None else check_count("seed", seed, minimum=0)
         name = type(self.policy).__name__
@@ -106,6 +102,7 @@ class Curriculum(Recorder):
         self._loss, self._output = loss, output
         self._cache: dict[Hashable, Any] = {}
         self._hook: Hook | None = None
+        self.examples_forwarded = 0
         self._size_steps(batch_size, steps_per_epoch)
         self.policy.check(self._context(0, 1))
         refuse_blending(examples)
@@ -237,7 +234,9 @@ class Curriculum(Recorder):
             wanted[plan.rescore] = True
             if len(left_out := np.flatnonzero(wanted & ~builder.observed)):
                 builder.add(left_out, score_rows(tap, self._examples, left_out, step_result))
+                self.examples_forwarded += len(left_out)
         trained = rows[table[:, -1] > 0] if self._choice else rows
+        self.examples_forwarded += len(rows) + (len(trained) if self._choice else 0)
         epoch = builder.build(trained, self._epoch, by_inference=self._choice is not None)
         share = np.count_nonzero(epoch["counts"]) / self.dynamics.num_examples
         epoch.logs = {"data_share": float(share), **{k: float(v) for k, v in plan.logs.items()}}

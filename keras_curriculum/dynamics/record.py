@@ -1,6 +1,7 @@
 """`Dynamics`: what happened to every example in every epoch."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -103,6 +104,15 @@ class Dynamics:
     def history(self, name: str) -> np.ndarray:
         """All epochs of `values(name)`."""
         return np.stack([self.values(name, epoch) for epoch in self._select(None)])
+
+    def take(self, rows: Any) -> "Dynamics":
+        """The record of some examples, given by distinct row numbers."""
+        self.require_epochs()
+        ids = pd.Index(self.ids[rows].to_numpy(), name="id")
+        return Dynamics(
+            replace(self.run, identity=Identity(ids)),
+            [replace(e, arrays={name: e[name][rows] for name in e.arrays}) for e in self.epochs],
+        )
 
     def scores(
         self,

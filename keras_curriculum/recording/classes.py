@@ -61,7 +61,10 @@ def gives_probabilities(model: keras.Model, head: Head) -> bool | None:
     if _activation(model, head) in ("softmax", "sigmoid"):
         return True
     if "crossentropy" in (_builtin_name(head.loss) or ""):
-        return not getattr(head.loss, "from_logits", False)
+        if not isinstance(head.loss, keras.losses.Loss):
+            return True
+        from_logits = head.loss.get_config().get("from_logits")
+        return None if from_logits is None else not from_logits
     return None
 
 

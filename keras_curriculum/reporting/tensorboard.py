@@ -61,7 +61,7 @@ class DynamicsBoard(Board):
     def write_findings(self, dynamics: Dynamics) -> None:
         from keras_curriculum.reporting import plots, spreadsheet
 
-        suspects = spreadsheet.named_issues(dynamics, rows=20).reset_index()
+        suspects = spreadsheet.with_names(dynamics.label_issues().head(20), dynamics).reset_index()
         cells = [[_as_text(value) for value in row] for row in suspects.round(3).to_numpy(object)]
         lines = [list(suspects.columns), ["---"] * suspects.shape[1], *cells]
         with self.at(dynamics.epochs[-1].fit_epoch):
