@@ -1,0 +1,56 @@
+PYTHON ?= python3
+VENV ?= .venv
+OLDEST ?= .venv-oldest
+BIN = $(VENV)/bin
+# The CPU build is a third of the size, but exists only for x86 Linux and Windows.
+TENSORFLOW = $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),tensorflow-cpu,tensorflow)
+TORCH ?= torch==2.13.0
+export TF_CPP_MIN_LOG_LEVEL ?= 2
+
+.PHONY: demo test lint test-backends test-oldest test-programs
+
+demo: $(VENV)/.demo
+	$(BIN)/python examples/quickstart.py
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not program"
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-programs: $(VENV)/.dev
+	$(BIN)/pytest -q -n 2 -m program
+
+test-backends: $(VENV)/.backends
+	KERAS_BACKEND=jax $(BIN)/pytest -q -n 2 -m core tests
+	KERAS_BACKEND=torch $(BIN)/pytest -q -n 2 -m core tests
+
+test-oldest: $(OLDEST)/.installed
+	$(OLDEST)/bin/pytest -q -n 2 -m core tests
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo: setup.cfg | $(BIN)/python
+	$(BIN)/pip install -q $(TENSORFLOW) -e ".[demo]"
+	touch $@
+
+$(VENV)/.dev: setup.cfg | $(BIN)/python
+	$(BIN)/pip install -q $(TENSORFLOW) jax -e ".[dev]"
+	touch $@
+
+$(VENV)/.backends: $(VENV)/.dev
+	$(BIN)/pip install -q "$(TORCH)"
+	touch $@
+
+# Installing into a working project must upgrade nothing in it.
+$(OLDEST)/.installed: setup.cfg
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/pip install -q keras==3.8.0 $(TENSORFLOW)==2.18.0
+	$(OLDEST)/bin/pip freeze > $(OLDEST)/before.txt
+	$(OLDEST)/bin/pip install -q -e ".[test]"
+	$(OLDEST)/bin/pip freeze > $(OLDEST)/after.txt
+	! grep -vxFf $(OLDEST)/after.txt $(OLDEST)/before.txt
+	touch $@

@@ -1,0 +1,136 @@
+"""What recording and selecting cost: arms take turns by epoch, and the median ratio is quoted."""
+
+import argparse
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+import keras_curriculum as kc
+from benchmarks import cells
+from benchmarks.workloads import Workload
+
+Arm = Callable[[], float]
+
+
+def timed_epochs(fit: Callable[[keras.callbacks.Callback], Any]) -> Arm:
+    """Each call runs one more epoch of a single `fit`, which waits in a thread meanwhile."""
+    go: queue.Queue[None] = queue.Queue()
+    done: queue.Queue[Any] = queue.Queue()
+    started = []
+
+    def wait(epoch: int, logs: Any) -> None:
+        done.put(time.perf_counter() - started[-1] if started else 0.0)
+        go.get()
+        started.append(time.perf_counter())
+
+    def run() -> None:
+        try:
+            fit(keras.callbacks.LambdaCallback(on_epoch_begin=wait))
+        except Exception as error:
+            done.put(error)
+
+    def result() -> float:
+        if isinstance(outcome := done.get(), Exception):
+            raise outcome
+        return outcome
+
+    def next_epoch() -> float:
+        go.put(None)
+        return result()
+
+    threading.Thread(target=run, daemon=True).start()
+    result()
+    return next_epoch
+
+
+def plain(workload: Workload, *inputs: Any, after: Any = None, **options: Any) -> Arm:
+    model = workload.build_model(10**5)
+    extra = [keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: after(model))] if after else []
+    return timed_epochs(
+        lambda timer: model.fit(*inputs, epochs=99, verbose=0, callbacks=[timer, *extra], **options)
+    )
+
+
+def recorded(workload: Workload, policy: Any, batch_size: int = 0) -> Arm:
+    data, model = (workload.data.x, workload.data.y), workload.build_model(10**5)
+    curriculum = kc.Curriculum(
+        data, batch_size or workload.batch_size, policy, batch_transform=workload.augment
+    )
+    options = {"epochs": 99, "shuffle": False, "verbose": 0}
+    return timed_epochs(
+        lambda timer: model.fit(curriculum.dataset, callbacks=[timer, curriculum], **options)
+    )
+
+
+def rho_floor(workload: Workload, steps: int) -> Arm:
+    """Plain steps on 32 rows, and as many compiled forward passes over 320."""
+    x, y = workload.data.x, workload.data.y
+    batches = tf.data.Dataset.from_tensor_slices((x[: 32 * steps], y[: 32 * steps])).batch(32)
+    train = plain(workload, batches.cache(), shuffle=False)
+    model, candidates = workload.build_model(), tf.constant(x[:320])
+    forward = tf.function(lambda batch: model(batch, training=False))
+
+    def both() -> float:
+        started = time.perf_counter()
+        for _ in range(steps):
+            forward(candidates)
+        return time.perf_counter() - started + train()
+
+    return both
+
+
+def make_arms(options: argparse.Namespace, name: str, case: str) -> Iterator[tuple[str, Arm]]:
+    workload = Workload.load(options.data, name, "uniform40" if case == "auto_noisy" else "clean")
+    if name == "cifar":
+        workload = workload.subset(slice(10_000))
+    x, y = workload.data.x, workload.data.y
+    if case == "rho":
+        yield "base", rho_floor(workload, -(-len(y) // 320))
+        yield "rho", recorded(workload, kc.policies.RhoLoss(np.zeros(len(y))), 32)
+    elif case == "recording":
+        yield "base", plain(workload, workload.plain_dataset(), shuffle=False)
+        if not workload.augment:
+            yield "arrays", plain(workload, x, y, batch_size=workload.batch_size)
+        yield "recording", recorded(workload, "shuffle")
+
+        def predict(model: keras.Model) -> None:
+            model.predict(x, workload.batch_size, verbose=0)
+
+        yield "predict", plain(workload, workload.plain_dataset(), after=predict, shuffle=False)
+    else:
+        yield "base", recorded(workload, "shuffle")
+        yield "auto", recorded(workload, "auto")
+
+
+def measure(options: argparse.Namespace, backend: str, name: str, case: str) -> cells.Cell:
+    arms = dict(make_arms(options, name, case))
+    seconds: dict[str, Any] = {arm: [] for arm in arms}
+    warmup = 3 if "auto" in case else 1
+    for turn in range(warmup + options.rounds):
+        for arm in list(arms)[:: 1 if turn % 2 else -1]:
+            seconds[arm].append(arms[arm]())
+    seconds = {arm: np.array(values[warmup:]) for arm, values in seconds.items()}
+    faster = min(seconds["base"], seconds.get("arrays", seconds["base"]), key=np.median)
+    ratios = {arm: np.median(values / faster) for arm, values in seconds.items()}
+    return {"seconds": np.median(faster), **ratios}
+
+
+def main() -> None:
+    parser = cells.parser(__doc__)
+    parser.add_argument("--rounds", type=int, default=11)
+    options, backend = parser.parse_args(), keras.backend.backend()
+    grid = cells.grid(backend=[backend], name=["fashion"], case=["recording"])
+    if backend == "tensorflow":
+        grid += cells.grid(backend=[backend], name=["fashion"], case=["rho", "auto", "auto_noisy"])
+        grid += cells.grid(backend=[backend], name=["cifar"], case=["recording"])
+    cells.show(cells.run_cells("overhead", grid, measure, options).set_index("backend").round(3))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Published claims, tried again with the public API. `--tiny` runs each in seconds."""

@@ -1,0 +1,125 @@
+"""The models and training settings that all benchmarks share."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers
+
+from benchmarks import datasets
+
+# Batch size, peak learning rate and the widths of the dense layers.
+SETTINGS = {
+    "fashion": (128, 1.5e-3, (512, 256)),
+    "banking": (64, 1.5e-3, (256,)),
+    "digits": (32, 3e-3, (256, 128)),
+    "cifar": (125, 4e-3, ()),
+}
+
+
+def flip(x: tf.Tensor, y: tf.Tensor, training: bool = True) -> tuple[tf.Tensor, tf.Tensor]:
+    if not training:
+        return x, y
+    flipped = tf.random.uniform([tf.shape(x)[0], 1, 1, 1]) < 0.5
+    return tf.where(flipped, tf.reverse(x, [2]), x), y
+
+
+def convolutional_layers() -> list[keras.Layer]:
+    def block(filters: int, size: int = 3, strides: int = 1) -> list[keras.Layer]:
+        convolution = layers.Conv2D(filters, size, strides, padding="same", use_bias=False)
+        return [convolution, layers.BatchNormalization(momentum=0.9), layers.ReLU()]
+
+    return [
+        *block(32, size=2, strides=2),
+        *block(48),
+        layers.MaxPooling2D(),
+        *block(96),
+        layers.MaxPooling2D(),
+        *block(128),
+        layers.GlobalAveragePooling2D(),
+    ]
+
+
+def compiled(stack: list[keras.Layer], shape: tuple[int, ...], rate: Any) -> keras.Model:
+    """Compiles a classifier whose last layer gives logits."""
+    model = keras.Sequential([keras.Input(shape), *stack])
+    model.compile(
+        keras.optimizers.Adam(rate),
+        keras.losses.SparseCategoricalCrossentropy(from_logits=True),
+        metrics=["accuracy"],
+    )
+    return model
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    data: datasets.Split
+
+    @classmethod
+    def load(cls, folder: Path, name: str, noise: str = "clean", seed: int = 0) -> "Workload":
+        if name == "cifar":
+            return cls(name, datasets.cifar(folder, "original" if noise == "clean" else noise))
+        data = datasets.digits() if name == "digits" else getattr(datasets, name)(folder)
+        return cls(name, data.with_noise(noise, seed))
+
+    def subset(self, rows: np.ndarray | slice) -> "Workload":
+        return Workload(self.name, self.data.subset(rows))
+
+    @property
+    def batch_size(self) -> int:
+        return SETTINGS[self.name][0]
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(len(self.data.y) / self.batch_size)
+
+    @property
+    def augment(self) -> Any:
+        return flip if self.name == "cifar" else None
+
+    def build_model(self, total_steps: int | None = None) -> keras.Model:
+        """The rate decays to zero over `total_steps`, or is constant without them."""
+        _, rate, widths = SETTINGS[self.name]
+        stack = [layers.Dense(width, activation="relu") for width in widths]
+        schedule = total_steps and keras.optimizers.schedules.CosineDecay(rate, total_steps)
+        return compiled(
+            [*(stack or convolutional_layers()), layers.Dense(self.data.num_classes)],
+            self.data.x.shape[1:],
+            schedule or rate,
+        )
+
+    def plain_dataset(self) -> tf.data.Dataset:
+        """A good tf.data pipeline: shuffles row numbers and gathers whole batches."""
+        x, y = tf.constant(self.data.x), tf.constant(self.data.y)
+        rows = tf.data.Dataset.range(len(y)).shuffle(len(y)).batch(self.batch_size)
+        dataset = rows.map(lambda batch: (tf.gather(x, batch), tf.gather(y, batch)))
+        return (dataset.map(self.augment) if self.augment else dataset).prefetch(tf.data.AUTOTUNE)
+
+    def fit_plain(self, epochs: int) -> keras.Model:
+        model = self.build_model(epochs * self.steps_per_epoch)
+        model.fit(self.plain_dataset(), epochs=epochs, shuffle=False, verbose=0)
+        return model
+
+    def fit(self, epochs: int, policy: Any, seed: int, total_steps: int = 0) -> tuple[Any, Any]:
+        """Returns the trained model and its curriculum."""
+        import keras_curriculum as kc
+
+        data = (self.data.x, self.data.y)
+        curriculum = kc.Curriculum(
+            data, self.batch_size, policy, batch_transform=self.augment, seed=seed
+        )
+        model = self.build_model(total_steps or epochs * curriculum.steps_per_epoch)
+        model.fit(
+            curriculum.dataset, epochs=epochs, shuffle=False, verbose=0, callbacks=[curriculum]
+        )
+        return model, curriculum
+
+    def correct(self, model: keras.Model) -> np.ndarray:
+        """Whether the model is right, for each test example."""
+        logits = model.predict(self.data.x_test, batch_size=500, verbose=0)
+        return logits.argmax(axis=1) == self.data.y_test

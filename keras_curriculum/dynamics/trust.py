@@ -1,0 +1,129 @@
+"""Which labels to doubt, and how many. docs/label-issues.md gives the reasoning."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from keras_curriculum.dynamics.record import Dynamics
+
+_SAMPLE_SIZE = 500_000  # Shares are estimated from at most this many examples.
+_SURE_SHARE = 0.4
+_RARE_RATIO = 3
+_LEARNED_SHARE = 0.2
+_MIN_COUNT_PER_PAIR = 20
+
+
+class Trust:
+    """Weighs each epoch's margins as evidence against the labels. Feed it with `add`.
+
+    Attributes:
+        disagreement: For each epoch, the share of labels that the model contradicted.
+    """
+
+    def __init__(self, dynamics: "Dynamics") -> None:
+        size = dynamics.num_examples
+        self._sample = np.random.default_rng(0).choice(size, min(size, _SAMPLE_SIZE), replace=False)
+        self._sample.sort()
+        # The sample's latest margin, rival and confidence in the prediction, since an epoch may
+        # skip rows, and those that it skips are not typical.
+        self._latest = np.full((3, len(self._sample)), np.nan)
+        self._suspicion, self._weight = np.zeros(size), np.zeros(size)
+        self._best_vote = np.zeros(size, "float32")
+        self.rival = np.full(size, -1, "int32")
+        self.disagreement: list[float] = []
+        self._epoch_weights: list[float] = []
+        self._noise_estimates: list[float] = []
+        self._audited = True
+
+    def add(self, dynamics: "Dynamics", epoch: int) -> None:
+        labels, rival = dynamics.labels, dynamics.values("rival", epoch)
+        margin = dynamics.values("margin", epoch)
+        margin = np.where(np.isfinite(margin) & (labels >= 0), margin, np.nan)
+        observed = ~np.isnan(margin)
+        if not observed.any():
+            return
+        num_classes = 1 + max(int(labels.max()), int(rival.max()))
+        rows = self._sample
+        with np.errstate(over="ignore", invalid="ignore"):
+            sureness = dynamics.values("confidence", epoch)[rows] * np.exp(np.maximum(-margin[rows], 0.0))
+        margin = _fair_to_rare_classes(margin, labels, rival, num_classes)
+        self._latest = np.where(observed[rows], [margin[rows], rival[rows], sureness], self._latest)
+
+        known = ~np.isnan(self._latest[0])
+        margins, rivals, sureness = self._latest[:, known]
+        given, against = labels[rows][known].astype(int), margins < 0
+        predicted = np.where(against, rivals.astype(int), given)
+        standing = _standing_in_class(sureness, predicted)
+        upper, lower = against.mean(), against[standing < _SURE_SHARE].mean()
+        # Contradictions sharpen while the model learns the task, and fade once it memorizes.
+        sharpness = np.clip(-margins, 0, 10).mean() / (upper + 0.02)
+        weight = sharpness**16 * upper**2 + 1e-30
+        self.disagreement.append(float(upper))
+        # Leaving suspects out changes what is contradicted, so such epochs measure no noise.
+        self._audited = not dynamics.epochs[epoch].logs.get("left_out")
+        if self._audited:
+            self._epoch_weights.append(weight)
+            self._noise_estimates.append(2 * lower * upper / (lower + upper) if lower else 0.0)
+            self.lower = float(lower)
+
+        suspicion = -margin
+        if len(given) >= _MIN_COUNT_PER_PAIR * num_classes**2:
+            sure = standing < 0.5
+            suspicion += _pair_bonus(predicted[sure], given[sure], num_classes)[rival, labels]
+        self._suspicion += weight * np.where(observed, suspicion, 0).astype("float64")
+        self._weight += weight * observed
+        vote = np.where(observed, np.float32(np.log(weight) + 100) - margin / 4, 0)
+        self.rival = np.where(vote > self._best_vote, rival, self.rival)
+        self._best_vote = np.maximum(vote, self._best_vote)
+
+    @property
+    def noise(self) -> float:
+        """The estimated share of wrong labels."""
+        if not self._epoch_weights:
+            return 0.0
+        return float(np.average(self._noise_estimates, weights=self._epoch_weights))
+
+    def suspicion(self) -> np.ndarray:
+        """Above 0, the evidence speaks for another class. NaN without any evidence."""
+        with np.errstate(invalid="ignore"):
+            return (self._suspicion / self._weight).astype("float32")
+
+    def verdicts(self, suspicion: np.ndarray) -> np.ndarray:
+        """The most suspect of the contradicted labels, as many as the estimated noise."""
+        count = round(self.noise * np.count_nonzero(self._weight))
+        contradicted = suspicion > 0
+        if not 0 < count < np.count_nonzero(contradicted):
+            return contradicted & (count > 0)
+        return suspicion >= np.partition(suspicion[contradicted], -count)[-count]
+
+
+def _fair_to_rare_classes(
+    margin: np.ndarray, labels: np.ndarray, rival: np.ndarray, num_classes: int
+) -> np.ndarray:
+    """Takes out what the model holds against a label only because its class is rare or unlearned."""
+    classes = np.maximum(labels, 0)
+    log_sizes = np.log(np.bincount(classes[labels >= 0], minlength=num_classes) + 1, dtype="float32")
+    if np.ptp(log_sizes) > np.log(_RARE_RATIO):
+        margin = margin + np.maximum(log_sizes[rival] - log_sizes[classes] - np.float32(np.log(_RARE_RATIO)), 0)
+    seen, agreed = (np.bincount(classes[m], minlength=num_classes) for m in (~np.isnan(margin), margin >= 0))
+    unlearned = agreed < _LEARNED_SHARE * seen
+    return np.where(unlearned[classes], np.maximum(margin, 0), margin) if unlearned.any() else margin
+
+
+def _standing_in_class(sureness: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """From 0 for the surest prediction of a class towards 1 for its least sure."""
+    sizes = np.bincount(predicted)
+    places = np.arange(len(predicted)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    standing = np.empty(len(predicted))
+    standing[np.lexsort((-sureness, predicted))] = places / np.repeat(sizes, sizes)
+    return standing
+
+
+def _pair_bonus(predicted: np.ndarray, given: np.ndarray, num_classes: int) -> np.ndarray:
+    """By true and given class: half the log of how much likelier than usual that mistake is."""
+    counts = np.bincount(predicted * num_classes + given, minlength=num_classes**2)
+    counts = counts.reshape(num_classes, num_classes) * (1 - np.eye(num_classes))
+    usual = counts.sum(axis=1, keepdims=True) / (num_classes - 1)
+    smoothing = 10 + 0.3 * usual
+    return (0.5 * np.log((counts + smoothing) / (usual + smoothing))).astype("float32")
