@@ -95,6 +95,14 @@ def cifar(folder: Path, labels: str = "original") -> Split:
     return replace(_cifar_images(folder / "cifar10n"), y=given)
 
 
+@functools.cache
+def letters(folder: Path) -> Split:
+    table = pd.read_csv(folder / "letters" / "letter-recognition.data", header=None)
+    y = np.unique(table.pop(0), return_inverse=True)[1].astype("int32")
+    x = ((table - table.mean()) / table.std()).to_numpy("float32")
+    return Split(x[:16000], y[:16000], y[:16000], x[16000:], y[16000:])
+
+
 def digits() -> Split:
     x, y = load_digits(return_X_y=True)
     order = np.random.default_rng(0).permutation(len(y))

@@ -33,7 +33,7 @@ def by_dynamics(workload: Workload, epochs: int, seed: int) -> tuple[Any, Any]:
 def measure(
     options: argparse.Namespace, name: str, noise: str, epochs: int, tool: str, seed: int
 ) -> cells.Cell:
-    workload = Workload.load(options.data, name, noise, seed)
+    workload = Workload.load(options, name, noise, seed)
     with cells.stopwatch() as times:
         find = by_cleanlab if tool == "cleanlab" else by_dynamics
         score, flagged = find(workload, epochs, seed)

@@ -86,7 +86,7 @@ def rho_floor(workload: Workload, steps: int) -> Arm:
 
 
 def make_arms(options: argparse.Namespace, name: str, case: str) -> Iterator[tuple[str, Arm]]:
-    workload = Workload.load(options.data, name, "uniform40" if case == "auto_noisy" else "clean")
+    workload = Workload.load(options, name, "uniform40" if case == "auto_noisy" else "clean")
     if name == "cifar":
         workload = workload.subset(slice(10_000))
     x, y = workload.data.x, workload.data.y

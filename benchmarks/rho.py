@@ -43,7 +43,7 @@ class Curve(keras.callbacks.Callback):
 
 
 def measure(options: argparse.Namespace, seed: int) -> cells.Cell:
-    everything = Workload.load(options.data, "fashion")
+    everything = Workload.load(options, "fashion")
     target, holdout = everything.subset(slice(0, None, 2)), everything.subset(slice(1, None, 2))
     data = (target.data.x, target.data.y)
     with cells.stopwatch() as holdout_time:

@@ -1,8 +1,8 @@
 """The models and training settings that all benchmarks share."""
 
+import argparse
 import math
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
@@ -10,13 +10,14 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
+import keras_curriculum as kc
 from benchmarks import datasets
 
 # Batch size, peak learning rate and the widths of the dense layers.
 SETTINGS = {
     "fashion": (128, 1.5e-3, (512, 256)),
     "banking": (64, 1.5e-3, (256,)),
-    "digits": (32, 3e-3, (256, 128)),
+    "letters": (64, 3e-3, (256, 256)),
     "cifar": (125, 4e-3, ()),
 }
 
@@ -28,17 +29,38 @@ def flip(x: tf.Tensor, y: tf.Tensor, training: bool = True) -> tuple[tf.Tensor, 
     return tf.where(flipped, tf.reverse(x, [2]), x), y
 
 
-def convolutional_layers() -> list[keras.Layer]:
+class FusedBatchNormalization(layers.BatchNormalization):
+    """The same arithmetic in one TensorFlow kernel."""
+
+    def call(self, x: tf.Tensor, training: bool | None = None, mask: Any = None) -> tf.Tensor:
+        moving = (self.moving_mean, self.moving_variance)
+        weights = [weight.value for weight in (self.gamma, self.beta, *(() if training else moving))]
+        y, *moments = tf.compat.v1.nn.fused_batch_norm(
+            x, *weights, epsilon=self.epsilon, is_training=bool(training)
+        )
+        for average, moment in zip(moving if training else (), moments, strict=False):
+            average.assign(self.momentum * average + (1 - self.momentum) * moment)
+        return y
+
+
+def convolutional_layers(fast: bool) -> list[keras.Layer]:
+    """`fast` halves the time on a processor with bfloat16 instructions."""
+    normalization = FusedBatchNormalization if fast else layers.BatchNormalization
+    dtype = "mixed_bfloat16" if fast else None
+
     def block(filters: int, size: int = 3, strides: int = 1) -> list[keras.Layer]:
-        convolution = layers.Conv2D(filters, size, strides, padding="same", use_bias=False)
-        return [convolution, layers.BatchNormalization(momentum=0.9), layers.ReLU()]
+        return [
+            layers.Conv2D(filters, size, strides, padding="same", use_bias=False, dtype=dtype),
+            normalization(momentum=0.9, dtype=dtype),
+            layers.ReLU(dtype=dtype),
+        ]
 
     return [
         *block(32, size=2, strides=2),
         *block(48),
-        layers.MaxPooling2D(),
+        layers.MaxPooling2D(dtype=dtype),
         *block(96),
-        layers.MaxPooling2D(),
+        layers.MaxPooling2D(dtype=dtype),
         *block(128),
         layers.GlobalAveragePooling2D(),
     ]
@@ -59,16 +81,19 @@ def compiled(stack: list[keras.Layer], shape: tuple[int, ...], rate: Any) -> ker
 class Workload:
     name: str
     data: datasets.Split
+    fast: bool = False
 
     @classmethod
-    def load(cls, folder: Path, name: str, noise: str = "clean", seed: int = 0) -> "Workload":
+    def load(
+        cls, options: argparse.Namespace, name: str, noise: str = "clean", seed: int = 0
+    ) -> "Workload":
         if name == "cifar":
-            return cls(name, datasets.cifar(folder, "original" if noise == "clean" else noise))
-        data = datasets.digits() if name == "digits" else getattr(datasets, name)(folder)
-        return cls(name, data.with_noise(noise, seed))
+            labels = "original" if noise == "clean" else noise
+            return cls(name, datasets.cifar(options.data, labels), options.fast)
+        return cls(name, getattr(datasets, name)(options.data).with_noise(noise, seed))
 
     def subset(self, rows: np.ndarray | slice) -> "Workload":
-        return Workload(self.name, self.data.subset(rows))
+        return replace(self, data=self.data.subset(rows))
 
     @property
     def batch_size(self) -> int:
@@ -88,7 +113,7 @@ class Workload:
         stack = [layers.Dense(width, activation="relu") for width in widths]
         schedule = total_steps and keras.optimizers.schedules.CosineDecay(rate, total_steps)
         return compiled(
-            [*(stack or convolutional_layers()), layers.Dense(self.data.num_classes)],
+            [*(stack or convolutional_layers(self.fast)), layers.Dense(self.data.num_classes)],
             self.data.x.shape[1:],
             schedule or rate,
         )
@@ -105,15 +130,13 @@ class Workload:
         model.fit(self.plain_dataset(), epochs=epochs, shuffle=False, verbose=0)
         return model
 
-    def fit(self, epochs: int, policy: Any, seed: int, total_steps: int = 0) -> tuple[Any, Any]:
+    def fit(self, epochs: int, policy: Any, seed: int, steps: int | None = None) -> tuple[Any, Any]:
         """Returns the trained model and its curriculum."""
-        import keras_curriculum as kc
-
         data = (self.data.x, self.data.y)
         curriculum = kc.Curriculum(
-            data, self.batch_size, policy, batch_transform=self.augment, seed=seed
+            data, self.batch_size, policy, batch_transform=self.augment, steps_per_epoch=steps, seed=seed
         )
-        model = self.build_model(total_steps or epochs * curriculum.steps_per_epoch)
+        model = self.build_model(epochs * curriculum.steps_per_epoch)
         model.fit(
             curriculum.dataset, epochs=epochs, shuffle=False, verbose=0, callbacks=[curriculum]
         )

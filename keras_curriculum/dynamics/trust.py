@@ -19,6 +19,7 @@ class Trust:
 
     Attributes:
         disagreement: For each epoch, the share of labels that the model contradicted.
+        sure_disagreement: The same among its surest predictions of each class.
     """
 
     def __init__(self, dynamics: "Dynamics") -> None:
@@ -32,9 +33,9 @@ class Trust:
         self._best_vote = np.zeros(size, "float32")
         self.rival = np.full(size, -1, "int32")
         self.disagreement: list[float] = []
+        self.sure_disagreement: list[float] = []
         self._epoch_weights: list[float] = []
         self._noise_estimates: list[float] = []
-        self._audited = True
 
     def add(self, dynamics: "Dynamics", epoch: int) -> None:
         labels, rival = dynamics.labels, dynamics.values("rival", epoch)
@@ -60,12 +61,11 @@ class Trust:
         sharpness = np.clip(-margins, 0, 10).mean() / (upper + 0.02)
         weight = sharpness**16 * upper**2 + 1e-30
         self.disagreement.append(float(upper))
+        self.sure_disagreement.append(float(lower))
         # Leaving suspects out changes what is contradicted, so such epochs measure no noise.
-        self._audited = not dynamics.epochs[epoch].logs.get("left_out")
-        if self._audited:
+        if not dynamics.epochs[epoch].logs.get("left_out"):
             self._epoch_weights.append(weight)
             self._noise_estimates.append(2 * lower * upper / (lower + upper) if lower else 0.0)
-            self.lower = float(lower)
 
         suspicion = -margin
         if len(given) >= _MIN_COUNT_PER_PAIR * num_classes**2:
