@@ -50,6 +50,18 @@ def draw(pool: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     return rng.permuted(passes, axis=1, out=passes).ravel()[:size]
 
 
+def draw_at_rates(rates: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Draws `size` rows in proportion to `rates`; each count is within 1 of its expectation.
+
+    >>> sorted(draw_at_rates(np.array([1, 0, 3]), 4, np.random.default_rng(0)).tolist())
+    [0, 2, 2, 2]
+    """
+    order = rng.permutation(len(rates))
+    ends = np.cumsum(rates[order], dtype="float64")
+    marks = np.minimum(np.floor(ends / ends[-1] * size + rng.random()), size).astype("int64")
+    return rng.permutation(np.repeat(order, np.diff(marks, prepend=0)))
+
+
 def pool_size(share: float, num_examples: int, batch_size: int) -> int:
     """The size of a pool with that share of the data; never less than a batch."""
     return min(num_examples, max(batch_size, int(share * num_examples + 1e-6)))
