@@ -82,7 +82,9 @@ def measure(
 
 
 def main() -> None:
-    grid = cells.grid(name=["fashion"], noise=["clean"], epochs=[12], policy=ARMS[:1], seed=cells.SEEDS)
+    grid = cells.grid(
+        name=["fashion"], noise=["clean"], epochs=[12], policy=ARMS[:1], seed=cells.SEEDS
+    )
     for (name, noise), epochs in BUDGETS.items():
         arms = ARMS if name in ("fashion", "banking") else ("shuffle", "auto", "oracle")
         arms = [arm for arm in arms if (arm, noise) != ("oracle", "clean")]

@@ -74,7 +74,9 @@ def spread(values: pd.Series, digits: int = 1) -> str:
 
 
 def show(table: pd.DataFrame) -> None:
-    print(table.reset_index().fillna("").to_markdown(index=False, disable_numparse=True), end="\n\n")
+    print(
+        table.reset_index().fillna("").to_markdown(index=False, disable_numparse=True), end="\n\n"
+    )
 
 
 def show_spread(results: pd.DataFrame, by: list[str], digits: dict[str, int]) -> None:

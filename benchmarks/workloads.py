@@ -34,7 +34,9 @@ class FusedBatchNormalization(layers.BatchNormalization):
 
     def call(self, x: tf.Tensor, training: bool | None = None, mask: Any = None) -> tf.Tensor:
         moving = (self.moving_mean, self.moving_variance)
-        weights = [weight.value for weight in (self.gamma, self.beta, *(() if training else moving))]
+        weights = [
+            weight.value for weight in (self.gamma, self.beta, *(() if training else moving))
+        ]
         y, *moments = tf.compat.v1.nn.fused_batch_norm(
             x, *weights, epsilon=self.epsilon, is_training=bool(training)
         )
@@ -134,7 +136,12 @@ class Workload:
         """Returns the trained model and its curriculum."""
         data = (self.data.x, self.data.y)
         curriculum = kc.Curriculum(
-            data, self.batch_size, policy, batch_transform=self.augment, steps_per_epoch=steps, seed=seed
+            data,
+            self.batch_size,
+            policy,
+            batch_transform=self.augment,
+            steps_per_epoch=steps,
+            seed=seed,
         )
         model = self.build_model(epochs * curriculum.steps_per_epoch)
         model.fit(

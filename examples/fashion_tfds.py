@@ -9,7 +9,9 @@ import tensorflow_datasets as tfds
 import keras_curriculum as kc
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--idx-dir", type=Path, help="a folder with the four IDX files, to stay offline")
+parser.add_argument(
+    "--idx-dir", type=Path, help="a folder with the four IDX files, to stay offline"
+)
 parser.add_argument("--epochs", type=int, default=6)
 options = parser.parse_args()
 

@@ -69,7 +69,9 @@ class Fixed(kc.policies.Policy):
         self.plans = plans
 
     def plan(self, context):
-        return kc.policies.Plan(np.resize(self.plans[context.epoch % len(self.plans)], context.size))
+        return kc.policies.Plan(
+            np.resize(self.plans[context.epoch % len(self.plans)], context.size)
+        )
 
 
 class Witness(keras.layers.Layer):

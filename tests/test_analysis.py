@@ -26,7 +26,9 @@ def test_holdout_losses_single_out_wrong_labels_and_can_be_reused(holdout, tmp_p
     assert losses[Y != TRUE].min() > losses[Y == TRUE].quantile(0.95)
     assert "held-out loss" in capsys.readouterr().out
     kc.save_scores(losses, tmp_path / "losses.npz")
-    pd.testing.assert_series_equal(kc.load_scores(tmp_path / "losses.npz"), losses, check_dtype=False)
+    pd.testing.assert_series_equal(
+        kc.load_scores(tmp_path / "losses.npz"), losses, check_dtype=False
+    )
 
 
 def test_a_holdout_model_never_trains_on_what_it_scores():
@@ -105,7 +107,11 @@ def test_compare_tells_equal_from_worse_at_equal_budgets():
     assert table.loc["twin", "gain"] == 0
     assert set(budgets) == set(table["steps"]) == {20}
     assert table["examples"].tolist() == [400, 400, 400, 1200]
-    assert table.loc["one class", "worst_class_accuracy"] < 0.5 < table.loc["twin", "worst_class_accuracy"]
+    assert (
+        table.loc["one class", "worst_class_accuracy"]
+        < 0.5
+        < table.loc["twin", "worst_class_accuracy"]
+    )
     assert "no clear difference" in str(result)
     assert len(result.plot().lines) == 4
 

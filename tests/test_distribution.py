@@ -30,7 +30,9 @@ def test_mirrored_strategy(tmp_path):
 def test_data_parallel_in_one_process_and_in_two(tmp_path):
     pytest.importorskip("jax")
     run_python(PROGRAM, tmp_path / "single", "single", KERAS_BACKEND="jax")
-    run_python(PROGRAM, tmp_path / "devices", "devices", KERAS_BACKEND="jax", JAX_NUM_CPU_DEVICES="2")
+    run_python(
+        PROGRAM, tmp_path / "devices", "devices", KERAS_BACKEND="jax", JAX_NUM_CPU_DEVICES="2"
+    )
     assert_same_records(tmp_path / "devices", tmp_path / "single")
 
     with socket.socket() as probe:

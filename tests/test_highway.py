@@ -117,7 +117,10 @@ class Subclassed(keras.Model):
     def gates_by_hand(self, x):
         once, first = by_hand(self.shared, x)
         twice, second = by_hand(self.shared, once)
-        return {"gate": np.hstack([first, second]), "inner/gate": by_hand(self.inner.layers[0], twice)[1]}
+        return {
+            "gate": np.hstack([first, second]),
+            "inner/gate": by_hand(self.inner.layers[0], twice)[1],
+        }
 
 
 @pytest.mark.core

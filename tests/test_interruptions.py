@@ -32,7 +32,9 @@ def test_a_checkpoint_loads_without_this_package(tmp_path):
         assert b"curriculum" not in ours.read("config.json")
         assert len(ours.read("model.weights.h5")) == len(theirs.read("model.weights.h5"))
     code = "import sys; sys.modules['keras_curriculum'] = None; import keras; "
-    assert "18" in run_python("-c", code + f"print(keras.saving.load_model('{path}').count_params())")
+    assert "18" in run_python(
+        "-c", code + f"print(keras.saving.load_model('{path}').count_params())"
+    )
 
 
 @pytest.mark.core
@@ -81,7 +83,12 @@ def test_early_stopping_and_a_stop_inside_an_epoch():
 def test_a_killed_process_loses_no_finished_epoch(tmp_path):
     program = "tests/programs/killed_run.py"
     run_python(program, tmp_path / "unbroken", "never")
-    for point, kept in [("step-1", 1), ("saving-2", 2), ("before_backup-3", 4), ("after_backup-4", 5)]:
+    for point, kept in [
+        ("step-1", 1),
+        ("saving-2", 2),
+        ("before_backup-3", 4),
+        ("after_backup-4", 5),
+    ]:
         run_python(program, tmp_path / "broken", point, status=-signal.SIGKILL)
         assert kc.Dynamics.load(tmp_path / "broken/record").num_epochs == kept
     run_python(program, tmp_path / "broken", "never")

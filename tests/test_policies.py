@@ -37,13 +37,17 @@ def pool(policy, context):
     return set(checked_plan(policy, context).rows.tolist())
 
 
-@pytest.mark.parametrize(("name", "size", "total", "full_at", "start", "steps", "sizes"), ref.WU_PACING)
+@pytest.mark.parametrize(
+    ("name", "size", "total", "full_at", "start", "steps", "sizes"), ref.WU_PACING
+)
 def test_pacing_agrees_with_wu(name, size, total, full_at, start, steps, sizes):
     pacing = getattr(kc.pacing, name)(start, full_at)
     assert_allclose([pool_size(pacing(step / total), size, 0) for step in steps], sizes, atol=1)
 
 
-@pytest.mark.parametrize(("size", "start", "growth", "length", "steps", "sizes"), ref.HACOHEN_PACING)
+@pytest.mark.parametrize(
+    ("size", "start", "growth", "length", "steps", "sizes"), ref.HACOHEN_PACING
+)
 def test_the_staircase_agrees_with_hacohen(size, start, growth, length, steps, sizes):
     pacing = kc.pacing.Staircase(start, growth, length / 700)
     assert_allclose([pool_size(pacing(step / 700), size, 0) for step in steps], sizes, atol=1)

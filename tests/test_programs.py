@@ -61,4 +61,6 @@ def test_tfds_from_local_files(tmp_path):
     ],
 )
 def test_study(study, last_words, tmp_path):
-    assert last_words in run_python("-m", f"benchmarks.studies.{study}", "--tiny", "--out", tmp_path)
+    assert last_words in run_python(
+        "-m", f"benchmarks.studies.{study}", "--tiny", "--out", tmp_path
+    )

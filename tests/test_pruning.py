@@ -18,7 +18,9 @@ def shut(layer, units):
 
 
 @pytest.mark.core
-@pytest.mark.parametrize(("kind", "shape", "window"), [(Highway, (4,), 1), (HighwayConv2D, (3, 3, 4), 9)])
+@pytest.mark.parametrize(
+    ("kind", "shape", "window"), [(Highway, (4,), 1), (HighwayConv2D, (3, 3, 4), 9)]
+)
 def test_shut_layers_and_units_go_and_the_function_stays(kind, shape, window, tmp_path):
     x = np.random.default_rng(0).normal(size=(30, *shape)).astype("float32")
     stack = [kind(name="closed"), kind(name="partly"), kind(name="open", gate_bias=0.0)]

@@ -90,7 +90,9 @@ def test_plots_show_the_record_s_values():
     assert_allclose([bar[0].get_height() for bar in bars], [2 / 7, 3 / 7, 2 / 7])
     learned = kc.plots.learned_epochs([DYNAMICS, DYNAMICS]).images[0].get_array()
     assert learned[:, 1].tolist() == [0, 0, 0, 1, 4, 4, 4]
-    assert_allclose(kc.plots.loss_trajectories(DYNAMICS, ["=1+1"]).lines[1].get_ydata()[1], 3.606414, 1e-6)
+    assert_allclose(
+        kc.plots.loss_trajectories(DYNAMICS, ["=1+1"]).lines[1].get_ydata()[1], 3.606414, 1e-6
+    )
     gates = pd.DataFrame({"first": [1, 3, 5], "second": [2, 2, 8]})
     lines = kc.plots.gate_activity(gates, ["a", "a", "b"]).lines
     assert [line.get_ydata().tolist() for line in lines] == [[2, 2], [5, 8]]
@@ -111,7 +113,12 @@ def test_the_command_line_reads_a_running_run_without_tensorflow(tmp_path):
 
     (x, y, true), outputs = blobs(200, wrong=0.1), []
     curriculum = kc.Curriculum((x, y), 10, save_dir=tmp_path / "run")
-    fit(linear_model(4, 4, rate=0.3), curriculum, 5, [keras.callbacks.LambdaCallback(on_epoch_begin=look)])
+    fit(
+        linear_model(4, 4, rate=0.3),
+        curriculum,
+        5,
+        [keras.callbacks.LambdaCallback(on_epoch_begin=look)],
+    )
     assert "Wrote report.html from 3 epochs" in outputs[0]
     top = pd.read_csv(tmp_path / "i.csv").head(10)
     assert (top["suggested_label"] == true[top["id"]]).all() and (y != true)[top["id"]].all()
@@ -123,5 +130,7 @@ def test_the_command_line_reports_errors_in_one_line(tmp_path, capsys):
 
 
 def test_missing_tensorflow_gets_one_clear_message():
-    code = "import sys; sys.modules['tensorflow'] = None; import keras_curriculum as k; k.Curriculum"
+    code = (
+        "import sys; sys.modules['tensorflow'] = None; import keras_curriculum as k; k.Curriculum"
+    )
     assert "needs TensorFlow" in run_python("-c", code, status=1).splitlines()[-1]

@@ -31,7 +31,9 @@ def test_growing_pools_hold_exactly_the_planned_rows():
     model, witness = witnessed_model()
     policy = kc.policies.Paced(np.arange(100), lambda t: [0.2, 0.6, 1.0][int(3 * t + 1e-9)])
     dynamics = record(model, numbered(100), 10, 3, policy)
-    for epoch, (seen, size) in enumerate(zip(np.split(witness.rows(), 3), (20, 60, 100), strict=True)):
+    for epoch, (seen, size) in enumerate(
+        zip(np.split(witness.rows(), 3), (20, 60, 100), strict=True)
+    ):
         assert set(seen) == set(range(size))
         assert_array_equal(dynamics.counts[epoch], np.bincount(seen, minlength=100))
         assert_array_equal(dynamics.loss[epoch, :size], np.arange(size) ** 2)
@@ -176,7 +178,9 @@ def test_left_out_rows_are_scored_without_augmentation():
     assert_allclose(dynamics.loss[1], np.where(rows < 10, rows + 0.5, rows) ** 2)
 
 
-@pytest.mark.parametrize("options", [{}, pytest.param({"jit_compile": True}, marks=tensorflow_only)])
+@pytest.mark.parametrize(
+    "options", [{}, pytest.param({"jit_compile": True}, marks=tensorflow_only)]
+)
 def test_rho_selects_as_the_reference_does(options):
     model = linear_model(features=3, **options)
     model.set_weights([np.eye(3), np.zeros(3)])

@@ -211,7 +211,9 @@ def test_ids_come_from_a_pandas_index_or_from_the_examples():
 
 def test_labels_behind_a_transform_are_balanced(tmp_path):
     policy = kc.policies.Paced(Y, lambda t: 0.3)
-    dynamics = record(linear_model(), kc.sources.TFRecords(write_records(tmp_path), parse), 8, 1, policy)
+    dynamics = record(
+        linear_model(), kc.sources.TFRecords(write_records(tmp_path), parse), 8, 1, policy
+    )
     assert_allclose(np.bincount(Y[dynamics.counts[0] > 0]), 0.3 * np.bincount(Y), atol=1.1)
 
 
@@ -238,7 +240,9 @@ def test_an_image_folder_names_the_planted_file(tmp_path):
     for name, level in (("dark", 40), ("light", 215)):
         (tmp_path / name).mkdir()
         for n in range(30):
-            pixels = (255 - level if (name, n) == ("dark", 17) else level) + rng.integers(-30, 30, (4, 4, 3))
+            pixels = (255 - level if (name, n) == ("dark", 17) else level) + rng.integers(
+                -30, 30, (4, 4, 3)
+            )
             Image.fromarray(pixels.astype("uint8")).save(tmp_path / name / f"{n}.png")
     keras_folder = keras.utils.image_dataset_from_directory
     with pytest.raises(ValueError, match=r"sources\.ImageFolder"):

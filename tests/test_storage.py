@@ -35,7 +35,9 @@ def test_version_1_opens_whole(name):
 def test_version_1_scores_and_models_open():
     import keras
 
-    assert kc.load_scores(FIXTURES / "version-1-scores.npz").to_dict() == dict(zip(IDS, ref.AUM, strict=True))
+    assert kc.load_scores(FIXTURES / "version-1-scores.npz").to_dict() == dict(
+        zip(IDS, ref.AUM, strict=True)
+    )
     model = keras.saving.load_model(FIXTURES / "version-1.keras")
     # All weights are 0, so each of the three layers halves the values that have a gate.
     assert_allclose(model.predict(np.ones((1, 2, 2, 2)), verbose=0), [[[0.125, 0.25]] * 4])
@@ -78,6 +80,8 @@ def test_a_newer_format_and_other_files_are_refused(tmp_path, monkeypatch):
 
 def test_the_record_takes_at_most_24_bytes_per_example_and_epoch(tmp_path):
     rng = np.random.default_rng(0)
-    dynamics = kc.Dynamics.from_logits(rng.normal(size=(2, 3000, 1000)), rng.integers(1000, size=3000))
+    dynamics = kc.Dynamics.from_logits(
+        rng.normal(size=(2, 3000, 1000)), rng.integers(1000, size=3000)
+    )
     dynamics.save(tmp_path / "record.npz")
     assert (tmp_path / "record.npz").stat().st_size <= 24 * 2 * 3000

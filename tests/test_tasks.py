@@ -161,7 +161,9 @@ def test_hand_written_train_steps_are_recorded_or_sent_to_loss_recorder():
             x, y = data
             with tf.GradientTape() as tape:
                 loss = loss_of(self, y, self(x))
-            self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
+            self.optimizer.apply(
+                tape.gradient(loss, self.trainable_weights), self.trainable_weights
+            )
             return {"loss": loss}
 
     loss_of = lambda model, y, z: model.compute_loss(y=y, y_pred=z)  # noqa: E731

@@ -66,7 +66,9 @@ def word_windows(study: common.Study) -> datasets.Split:
         return np.array(rows, "int32")
 
     rows, test_rows = windows(train), windows(test)
-    return datasets.Split(rows[:, :-1], rows[:, -1], rows[:, -1], test_rows[:, :-1], test_rows[:, -1])
+    return datasets.Split(
+        rows[:, :-1], rows[:, -1], rows[:, -1], test_rows[:, :-1], test_rows[:, -1]
+    )
 
 
 def vocabulary(study: common.Study) -> None:

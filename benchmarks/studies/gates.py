@@ -20,7 +20,9 @@ NOISE_LEVELS = (0.0, 0.2, 0.4, 0.6)
 def builder(data: datasets.Split, make_layer: Any, depth: int, width: int = 50) -> Any:
     def build_model(total_steps: int) -> keras.Model:
         stack = [layers.Dense(width, "relu"), *(make_layer() for _ in range(depth))]
-        return compiled([*stack, layers.Dense(10)], data.x.shape[1:], common.cosine(3e-3, total_steps))
+        return compiled(
+            [*stack, layers.Dense(10)], data.x.shape[1:], common.cosine(3e-3, total_steps)
+        )
 
     return build_model
 

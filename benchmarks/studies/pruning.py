@@ -75,7 +75,9 @@ def measure(study: common.Study, options: argparse.Namespace, kind: str, seed: i
 
     def highway(penalty: float) -> list[keras.Layer]:
         layer = kc.layers.Highway if kind == "dense" else kc.layers.HighwayConv2D
-        return network(kind, width, [layer(gate_bias=-3, gate_penalty=penalty) for _ in range(depth)])
+        return network(
+            kind, width, [layer(gate_bias=-3, gate_penalty=penalty) for _ in range(depth)]
+        )
 
     def accuracy(model: keras.Model) -> float:
         return 100 * model.evaluate(*data.test, batch_size=500, verbose=0)[1]

@@ -88,7 +88,10 @@ class Comparison:
             return table[name].map(lambda v: "-" if math.isnan(v) else f"{v:.{digits}f}")
 
         columns = {
-            **{n: shown(n, 4) + " ± " + shown(f"{n}_interval", 4) for n in ("final", "best", "gain")},
+            **{
+                n: shown(n, 4) + " ± " + shown(f"{n}_interval", 4)
+                for n in ("final", "best", "gain")
+            },
             "steps to goal": shown("steps_to_control_best", 0),
             "s to goal": shown("seconds_to_control_best", 1),
             "s in all": shown("seconds", 1),

@@ -32,7 +32,9 @@ def looks_batched(dataset: tf.data.Dataset, batch_size: int) -> bool:
     shapes = [spec.shape for spec in tf.nest.flatten(dataset.element_spec)]
     if any(shape.rank == 0 for shape in shapes):
         return False
-    head = map_whole(dataset.take(4), lambda parts: [tf.shape(a)[0] for a in tf.nest.flatten(parts)])
+    head = map_whole(
+        dataset.take(4), lambda parts: [tf.shape(a)[0] for a in tf.nest.flatten(parts)]
+    )
     lengths = [set(map(int, element)) for element in head.as_numpy_iterator()]
     if not lengths or any(len(sizes) > 1 for sizes in lengths):
         return False

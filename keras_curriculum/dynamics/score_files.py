@@ -22,7 +22,9 @@ def load_scores(path: PathLike) -> pd.Series:
     """Reads what `save_scores` wrote."""
     with archives.reading(path) as archive:
         header = archives.read_header(archive, "scores", path)
-        scores = pd.Series(archive["values"], storage.read_identity(header).ids, name=header["name"])
+        scores = pd.Series(
+            archive["values"], storage.read_identity(header).ids, name=header["name"]
+        )
     if header["fingerprint"]:
         scores.attrs["fingerprint"] = header["fingerprint"]
     return scores

@@ -47,7 +47,9 @@ class Trust:
         num_classes = 1 + max(int(labels.max()), int(rival.max()))
         rows = self._sample
         with np.errstate(over="ignore", invalid="ignore"):
-            sureness = dynamics.values("confidence", epoch)[rows] * np.exp(np.maximum(-margin[rows], 0.0))
+            sureness = dynamics.values("confidence", epoch)[rows] * np.exp(
+                np.maximum(-margin[rows], 0.0)
+            )
         margin = _fair_to_rare_classes(margin, labels, rival, num_classes)
         self._latest = np.where(observed[rows], [margin[rows], rival[rows], sureness], self._latest)
 
@@ -103,12 +105,20 @@ def _fair_to_rare_classes(
 ) -> np.ndarray:
     """Takes out what the model holds against a label only because its class is rare or unlearned."""
     classes = np.maximum(labels, 0)
-    log_sizes = np.log(np.bincount(classes[labels >= 0], minlength=num_classes) + 1, dtype="float32")
+    log_sizes = np.log(
+        np.bincount(classes[labels >= 0], minlength=num_classes) + 1, dtype="float32"
+    )
     if np.ptp(log_sizes) > np.log(_RARE_RATIO):
-        margin = margin + np.maximum(log_sizes[rival] - log_sizes[classes] - np.float32(np.log(_RARE_RATIO)), 0)
-    seen, agreed = (np.bincount(classes[m], minlength=num_classes) for m in (~np.isnan(margin), margin >= 0))
+        margin = margin + np.maximum(
+            log_sizes[rival] - log_sizes[classes] - np.float32(np.log(_RARE_RATIO)), 0
+        )
+    seen, agreed = (
+        np.bincount(classes[m], minlength=num_classes) for m in (~np.isnan(margin), margin >= 0)
+    )
     unlearned = agreed < _LEARNED_SHARE * seen
-    return np.where(unlearned[classes], np.maximum(margin, 0), margin) if unlearned.any() else margin
+    return (
+        np.where(unlearned[classes], np.maximum(margin, 0), margin) if unlearned.any() else margin
+    )
 
 
 def _standing_in_class(sureness: np.ndarray, predicted: np.ndarray) -> np.ndarray:

@@ -95,7 +95,9 @@ class HighwayBase(keras.layers.Layer):
         self.bias = self.add_weight(name="bias", shape=(len(units),), initializer="zeros")
         self.gate_kernel = add_kernel("gate_kernel", 1)
         closed = keras.initializers.Constant(self.gate_bias)
-        self.gate_offset = self.add_weight(name="gate_bias", shape=(len(units),), initializer=closed)
+        self.gate_offset = self.add_weight(
+            name="gate_bias", shape=(len(units),), initializer=closed
+        )
 
     def _affine(self, inputs: Any, kernel: Any, bias: Any) -> Any:
         if self.axis == 1:
@@ -138,7 +140,9 @@ class HighwayBase(keras.layers.Layer):
     def _mean_gate(self, gate: Any, keep: Any, width: int) -> Any:
         """Over examples, unmasked positions and units; pruned units count as shut."""
         gate = ops.sum(ops.cast(gate, "float32"), axis=self.axis, keepdims=True) / width
-        keep = ops.ones_like(gate) if keep is None else ops.ones_like(gate) * ops.cast(keep, "float32")
+        keep = (
+            ops.ones_like(gate) if keep is None else ops.ones_like(gate) * ops.cast(keep, "float32")
+        )
         return ops.sum(gate * keep) / ops.maximum(ops.sum(keep), 1.0)
 
     def compute_output_shape(self, input_shape: Any) -> Any:

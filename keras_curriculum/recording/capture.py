@@ -72,7 +72,9 @@ class Capture:
         in_loss, in_metrics = calls.get("compute_loss"), calls.get("compute_metrics")
         seen = (in_loss if self._from_loss else None) or in_metrics
         if seen is None:
-            hooks = "`compute_loss` or `compute_metrics`" if self._from_loss else "`compute_metrics`"
+            hooks = (
+                "`compute_loss` or `compute_metrics`" if self._from_loss else "`compute_metrics`"
+            )
             raise RecordingError(
                 f"The model's `train_step` does not call {hooks}, so its predictions cannot be "
                 "seen. Call it there, or keep your `fit` input and record with `LossRecorder`."

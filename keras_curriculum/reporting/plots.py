@@ -73,7 +73,9 @@ def data_map(dynamics: Dynamics, ax: Axes | None = None) -> Axes:
     """Confidence against variability (Swayamdipta et al. 2020)."""
     sample = dynamics.take(sample_rows(dynamics.num_examples))
     scores = sample.scores(["variability", "confidence", "correctness"])
-    ax = _axes(ax, "Data map", "variability of the given label's probability", "confidence (its mean)")
+    ax = _axes(
+        ax, "Data map", "variability of the given label's probability", "confidence (its mean)"
+    )
     size = np.clip(20_000 / len(scores), 3, 24)
     colors = {"c": scores["correctness"], "cmap": "viridis", "vmin": 0, "vmax": 1}
     points = ax.scatter(scores["variability"], scores["confidence"], s=size, linewidths=0, **colors)
@@ -101,7 +103,9 @@ def loss_trajectories(
         if (rows < 0).any():
             raise ValueError(f"`ids` has {np.sum(rows < 0)} entries that are not in the record.")
         for n, (name, line) in enumerate(zip(ids, dynamics.take(rows).loss.T, strict=True)):
-            ax.plot(line, color=f"C{1 + n % 9}", linewidth=1, marker=".", label=f"id {_plain(name)}")
+            ax.plot(
+                line, color=f"C{1 + n % 9}", linewidth=1, marker=".", label=f"id {_plain(name)}"
+            )
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.legend(fontsize="small", frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return ax

@@ -31,7 +31,9 @@ def write_report(
     scores = dynamics.scores(["mean_loss", *class_scores])
     sections = _sections(dynamics, issues, scores, extra, name_of)
     rows = np.unique([row for section in sections for row, _ in section["examples"]]).astype(int)
-    shown = dict(zip(rows, map(previews.preview, previews.fetch(dynamics, data, rows)), strict=True))
+    shown = dict(
+        zip(rows, map(previews.preview, previews.fetch(dynamics, data, rows)), strict=True)
+    )
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     page = environment.get_template("report.html").render(
         dynamics=dynamics,

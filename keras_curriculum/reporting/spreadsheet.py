@@ -18,7 +18,10 @@ def with_names(
     if not dynamics.is_classifier:
         return issues[["mean_loss"]]
     name_of = class_namer(dynamics, class_names)
-    names = {label: name_of(label) for label in range(-1, 1 + int(issues.filter(like="label").max().max()))}
+    names = {
+        label: name_of(label)
+        for label in range(-1, 1 + int(issues.filter(like="label").max().max()))
+    }
     return issues.assign(**{c: issues[c].map(names) for c in ("given_label", "suggested_label")})
 
 
@@ -34,4 +37,6 @@ def write_issues(
         table[name] = table[name].where(~table[name].str.match(_FORMULA), "'" + table[name])
     with atomic_write(path) as file:
         # Excel takes a file for UTF-8 only if it has the byte order mark.
-        table.to_csv(file, index=False, encoding="utf-8-sig", float_format="%.6g", lineterminator="\r\n")
+        table.to_csv(
+            file, index=False, encoding="utf-8-sig", float_format="%.6g", lineterminator="\r\n"
+        )
