@@ -90,7 +90,8 @@ def test_padding_changes_neither_output_nor_penalty_nor_gate_score(kind):
 
 def test_layers_load_whichever_package_is_imported_first(tmp_path):
     keras.Sequential([keras.Input((4,)), Highway()]).save(tmp_path / "m.keras")
-    code = f"import keras_curriculum, keras; print(keras.saving.load_model('{tmp_path}/m.keras').layers)"
+    load = f"keras.saving.load_model('{tmp_path}/m.keras')"
+    code = f"import keras_curriculum, keras; print({load}.layers)"
     assert "<Highway" in run_python("-c", code)
 
 

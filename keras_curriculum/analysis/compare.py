@@ -141,7 +141,8 @@ class _Runner:
         started = time.perf_counter()
         with training.seeded(seed):
             policy = arm if isinstance(arm, Policy) else all_policies.get(arm(seed))
-        curriculum, curve = self.curriculum(policy, seed), []
+        curriculum = self.curriculum(policy, seed)
+        curve: list[dict[str, float]] = []
 
         def validate(epoch: int, logs: Any) -> None:
             nonlocal started

@@ -55,7 +55,7 @@ class GateSummary(keras.callbacks.Callback):
         gates: dict[str, list[np.ndarray]] = {}
         for x in self._sample:
             for reading in read_gates(self.model, as_backend(x)):
-                name = self._names.get(id(reading.layer), reading.layer.name)
+                name = self._names.get(id(reading.layer)) or reading.layer.name
                 gates.setdefault(name, []).append(reading.gate[reading.keep].ravel())
         if not distribution.is_writer():
             return

@@ -18,7 +18,8 @@ def nest_of_arrays(value: Any) -> Any:
         return {key: nest_of_arrays(part) for key, part in value.items()}
     if isinstance(value, list | tuple) and value:
         first = value[0]
-        if isinstance(value, tuple) or isinstance(first, Mapping) or getattr(first, "ndim", 0):
+        is_array = getattr(first, "ndim", 0) > 0
+        if isinstance(value, tuple) or isinstance(first, Mapping) or is_array:
             return tuple(nest_of_arrays(part) for part in value if part is not None)
         return np.array(value, dtype=object if isinstance(first, str | bytes) else None)
     if isinstance(value, pd.DataFrame | pd.Series):

@@ -101,7 +101,12 @@ class Selector:
             rows = np.resize(rng.permutation(self._examples.num_examples), self._size)
             serving = self.prepare(rows, None, (1.0, 1.0), rng)
         serving.passes[number] = []
-        return np.int64(number), serving.rows, serving.weights, np.float32(serving.progress)
+        return (
+            np.int64(number),
+            serving.rows,
+            serving.weights,
+            np.array(serving.progress, "float32"),
+        )
 
     def _note_sent(self, number: np.ndarray, signatures: np.ndarray) -> bool:
         if (serving := self.serving) and int(number) in serving.passes:

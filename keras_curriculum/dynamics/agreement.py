@@ -1,14 +1,14 @@
 """Scores side by side: how far they agree, and their average over runs."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
 from keras_curriculum.dynamics.ids import Identity
 from keras_curriculum.dynamics.record import Dynamics
 
-Runs = pd.DataFrame | Mapping[str, Any] | Sequence[Any]
+Runs: TypeAlias = pd.DataFrame | Mapping[str, Any] | Sequence[Any]
 
 
 def side_by_side(runs: Runs, score: str) -> pd.DataFrame:

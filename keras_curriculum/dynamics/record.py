@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,12 @@ from keras_curriculum.dynamics.ids import Identity, make_index
 from keras_curriculum.errors import StorageError, check_choice
 from keras_curriculum.files import PathLike
 
-Summary = TypeVar("Summary")
+
+class RunningSummary(Protocol):
+    def add(self, dynamics: "Dynamics", epoch: int) -> None: ...
+
+
+Summary = TypeVar("Summary", bound=RunningSummary)
 _VALUES = ("loss", "counts", "correct", "rival", *CLASS_VALUES)
 
 
@@ -226,7 +231,7 @@ class Dynamics:
         key = (make, *args)
         summary, seen = self._summaries.pop(key, None) or (make(self, *args), 0)
         for epoch in range(seen, self.num_epochs):
-            summary.add(self, epoch)  # type: ignore[attr-defined]
+            summary.add(self, epoch)
         self._summaries[key] = summary, self.num_epochs
         return summary
 

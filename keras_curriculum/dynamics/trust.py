@@ -103,7 +103,7 @@ class Trust:
 def _fair_to_rare_classes(
     margin: np.ndarray, labels: np.ndarray, rival: np.ndarray, num_classes: int
 ) -> np.ndarray:
-    """Takes out what the model holds against a label only because its class is rare or unlearned."""
+    """Takes out what the model holds against a label for being of a rare or unlearned class."""
     classes = np.maximum(labels, 0)
     log_sizes = np.log(
         np.bincount(classes[labels >= 0], minlength=num_classes) + 1, dtype="float32"
@@ -132,8 +132,8 @@ def _standing_in_class(sureness: np.ndarray, predicted: np.ndarray) -> np.ndarra
 
 def _pair_bonus(predicted: np.ndarray, given: np.ndarray, num_classes: int) -> np.ndarray:
     """By true and given class: half the log of how much likelier than usual that mistake is."""
-    counts = np.bincount(predicted * num_classes + given, minlength=num_classes**2)
-    counts = counts.reshape(num_classes, num_classes) * (1 - np.eye(num_classes))
+    pairs = np.bincount(predicted * num_classes + given, minlength=num_classes**2)
+    counts = pairs.reshape(num_classes, num_classes) * (1 - np.eye(num_classes))
     usual = counts.sum(axis=1, keepdims=True) / (num_classes - 1)
     smoothing = 10 + 0.3 * usual
     return (0.5 * np.log((counts + smoothing) / (usual + smoothing))).astype("float32")

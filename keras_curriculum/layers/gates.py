@@ -39,7 +39,7 @@ def layer_names(model: keras.Model, readings: list[Reading]) -> dict[int, str]:
     names: dict[int, str] = {}
     for layer in (reading.layer for reading in readings):
         if id(layer) not in names:
-            name = paths.get(id(layer), layer.name)
+            name = paths.get(id(layer)) or layer.name
             names[id(layer)] = f"{name}_{len(names)}" if name in names.values() else name
     return names
 

@@ -67,7 +67,10 @@ def require_rebuildable(model: keras.Model, called: Iterable[HighwayBase]) -> No
 def independent_copy(model: keras.Model) -> keras.Model:
     """Goes through Keras's own file format, which alone carries vocabularies and other state."""
     layers = [model, *_graph_layers(model)]
-    parts = [*map(type, layers), *(getattr(layer, "activation", None) for layer in layers)]
+    parts: list[Any] = [
+        *map(type, layers),
+        *(getattr(layer, "activation", None) for layer in layers),
+    ]
     own = [p for p in parts if not getattr(p, "__module__", "keras.").startswith("keras.")]
     custom = {part.__name__: part for part in own if hasattr(part, "__name__")}
     try:

@@ -158,7 +158,7 @@ def class_shares(
     """What each epoch trained on, by class. Beyond 12 classes, the smaller ones are merged."""
     dynamics.values("rival", -1)  # Explains itself if the task has no classes.
     name_of, labels = class_namer(dynamics, class_names), dynamics.labels.astype("int32") + 1
-    epochs = np.arange(dynamics.num_epochs)
+    epochs = range(dynamics.num_epochs)
     counts = np.array([np.bincount(labels, dynamics.values("counts", e))[1:] for e in epochs])
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     shown = np.sort(np.argsort(-shares.sum(axis=0))[:12])
