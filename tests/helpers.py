@@ -32,6 +32,13 @@ def blobs(size=600, classes=4, wrong=0.0, seed=0):
     return x.astype("float32"), np.where(rng.random(size) < wrong, moved, true), true
 
 
+def simulated_logits(believed, classes, seed, strength=6):
+    """What a model gives that believes in these classes."""
+    logits = np.random.default_rng([seed, 1]).normal(size=(len(believed), classes))
+    logits[np.arange(len(believed)), believed] += strength
+    return logits
+
+
 def linear_model(features=5, classes=3, rate=0.0, loss=None, activation=None, **options):
     """With the rate at 0 its weights stay, so every loss is known beforehand."""
     initializer = keras.initializers.RandomNormal(stddev=0.5, seed=1)

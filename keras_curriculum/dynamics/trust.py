@@ -1,5 +1,6 @@
 """Which labels to doubt, and how many. docs/label-issues.md gives the reasoning."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,18 +10,57 @@ if TYPE_CHECKING:
 
 _SAMPLE_SIZE = 500_000  # Shares are estimated from at most this many examples.
 _SURE_SHARE = 0.4
+_CLEAR_SUSPICION = 0.5
+_ALLOWANCE = 1.2  # Memorization starts at once, so the estimated noise tends to fall short.
 _RARE_RATIO = 3
 _LEARNED_SHARE = 0.2
 _MIN_COUNT_PER_PAIR = 20
 
 
-class Trust:
-    """Weighs each epoch's margins as evidence against the labels. Feed it with `add`.
+@dataclass(frozen=True)
+class Reading:
+    """What one epoch says about the labels as a whole.
 
     Attributes:
-        disagreement: For each epoch, the share of labels that the model contradicted.
-        sure_disagreement: The same among its surest predictions of each class.
+        contradicted: The share of labels that the model contradicts: the noise plus its errors.
+        surely_contradicted: The same among its surest predictions of each class.
+        mean_contradiction: The mean of the negative margins, with 0 for the other examples.
+        left_out: Whether the policy left suspects out of this epoch.
     """
+
+    contradicted: float
+    surely_contradicted: float
+    mean_contradiction: float
+    left_out: bool
+
+    @property
+    def sure_share(self) -> float:
+        """Near 1 if contradictions are as common among sure predictions as among all."""
+        return self.surely_contradicted / self.contradicted if self.contradicted else 0.0
+
+    @property
+    def noise(self) -> float:
+        """The harmonic mean of the two shares, which bracket the truth."""
+        return 2 * self.surely_contradicted / (1 + self.sure_share)
+
+    @property
+    def sharpness(self) -> float:
+        """The typical margin against a contradicted label. A handful of them count for little."""
+        return self.mean_contradiction / (self.contradicted + 0.02)
+
+    @property
+    def weight(self) -> float:
+        """Contradictions sharpen while the model learns the task, and fade once it memorizes."""
+        return self.sharpness**16 * self.contradicted**2 + 1e-30
+
+    @property
+    def sign_of_noise(self) -> float:
+        """A model errs where it is unsure, and narrowly. Wrong labels fall anywhere, and far."""
+        return self.sure_share * self.sharpness
+
+
+class Trust:
+    """Weighs each epoch's margins as evidence against the labels. Feed it with `add`."""
 
     def __init__(self, dynamics: "Dynamics") -> None:
         size = dynamics.num_examples
@@ -32,10 +72,7 @@ class Trust:
         self._suspicion, self._weight = np.zeros(size), np.zeros(size)
         self._best_vote = np.zeros(size, "float32")
         self.rival = np.full(size, -1, "int32")
-        self.disagreement: list[float] = []
-        self.sure_disagreement: list[float] = []
-        self._epoch_weights: list[float] = []
-        self._noise_estimates: list[float] = []
+        self.readings: list[Reading] = []
 
     def add(self, dynamics: "Dynamics", epoch: int) -> None:
         labels, rival = dynamics.labels, dynamics.values("rival", epoch)
@@ -58,16 +95,14 @@ class Trust:
         given, against = labels[rows][known].astype(int), margins < 0
         predicted = np.where(against, rivals.astype(int), given)
         standing = _standing_in_class(sureness, predicted)
-        upper, lower = against.mean(), against[standing < _SURE_SHARE].mean()
-        # Contradictions sharpen while the model learns the task, and fade once it memorizes.
-        sharpness = np.clip(-margins, 0, 10).mean() / (upper + 0.02)
-        weight = sharpness**16 * upper**2 + 1e-30
-        self.disagreement.append(float(upper))
-        self.sure_disagreement.append(float(lower))
-        # Leaving suspects out changes what is contradicted, so such epochs measure no noise.
-        if not dynamics.epochs[epoch].logs.get("left_out"):
-            self._epoch_weights.append(weight)
-            self._noise_estimates.append(2 * lower * upper / (lower + upper) if lower else 0.0)
+        reading = Reading(
+            contradicted=float(against.mean()),
+            surely_contradicted=float(against[standing < _SURE_SHARE].mean()),
+            mean_contradiction=float(np.clip(-margins, 0, 10).mean()),
+            left_out=bool(dynamics.epochs[epoch].logs.get("left_out")),
+        )
+        self.readings.append(reading)
+        weight = reading.weight
 
         suspicion = -margin
         if len(given) >= _MIN_COUNT_PER_PAIR * num_classes**2:
@@ -82,9 +117,10 @@ class Trust:
     @property
     def noise(self) -> float:
         """The estimated share of wrong labels."""
-        if not self._epoch_weights:
-            return 0.0
-        return float(np.average(self._noise_estimates, weights=self._epoch_weights))
+        # Leaving suspects out changes what is contradicted, so such epochs measure no noise.
+        plain = [reading for reading in self.readings if not reading.left_out]
+        weights = [reading.weight * reading.sharpness**16 + 1e-300 for reading in plain]
+        return float(np.average([r.noise for r in plain], weights=weights)) if plain else 0.0
 
     def suspicion(self) -> np.ndarray:
         """Above 0, the evidence speaks for another class. NaN without any evidence."""
@@ -92,9 +128,9 @@ class Trust:
             return (self._suspicion / self._weight).astype("float32")
 
     def verdicts(self, suspicion: np.ndarray) -> np.ndarray:
-        """The most suspect of the contradicted labels, as many as the estimated noise."""
-        count = round(self.noise * np.count_nonzero(self._weight))
-        contradicted = suspicion > 0
+        """The clearly contradicted labels; the most suspect, if the noise allows only fewer."""
+        count = round(_ALLOWANCE * self.noise * np.count_nonzero(self._weight))
+        contradicted = suspicion > _CLEAR_SUSPICION
         if not 0 < count < np.count_nonzero(contradicted):
             return contradicted & (count > 0)
         return suspicion >= np.partition(suspicion[contradicted], -count)[-count]

@@ -114,8 +114,9 @@ class HighwayBase(keras.layers.Layer):
         if self.open_units is None:
             change = spread = gate * (transformed - inputs)
         else:
-            change = gate * (transformed - ops.take(inputs, list(self.open_units), axis=self.axis))
-            spread = self._spread(change, width)
+            is_open = np.equal.outer(np.arange(width), self.open_units).astype("float32")
+            change = gate * (transformed - self._mix(inputs, is_open))
+            spread = self._mix(change, is_open.T)
         if self.gate_penalty:
             self.add_loss(self.gate_penalty * self._mean_gate(gate, keep, width))
         if (report := listener.get()) is not None:
@@ -128,14 +129,10 @@ class HighwayBase(keras.layers.Layer):
             keep = ops.expand_dims(keep, self.axis)
         return keep
 
-    def _spread(self, change: Any, width: int) -> Any:
-        """Puts the open units back in their places, with zeros between."""
-        assert self.open_units is not None
-        places = np.full(width, len(self.open_units), "int32")
-        places[list(self.open_units)] = np.arange(len(self.open_units))
-        padding = [(0, 0)] * len(change.shape)
-        padding[self.axis] = (0, 1)
-        return ops.take(ops.pad(change, padding), places, axis=self.axis)
+    def _mix(self, values: Any, matrix: np.ndarray) -> Any:
+        """Picks or places units by a product, which is far faster than indexing the last axis."""
+        kernel = matrix.reshape(*[1] * len(self._window()), *matrix.shape)
+        return self._project(values, ops.cast(kernel, values.dtype))
 
     def _mean_gate(self, gate: Any, keep: Any, width: int) -> Any:
         """Over examples, unmasked positions and units; pruned units count as shut."""
