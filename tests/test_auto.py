@@ -34,7 +34,9 @@ def test_need_sets_counts_and_weights():
     plan = plan_after([logits], np.zeros(2000, int))
     is_hard = plan.rows >= 1000
     assert_allclose(is_hard.mean(), hard / 2, atol=0.01)
-    assert_allclose(plan.weights[~is_hard][0] / plan.weights[is_hard][0], (hard / easy) ** 0.5, 1e-4)
+    assert_allclose(
+        plan.weights[~is_hard][0] / plan.weights[is_hard][0], (hard / easy) ** 0.5, 1e-4
+    )
     assert_allclose(plan.weights.mean(), 1, 1e-5)
     assert plan.logs == {"estimated_noise": 0, "left_out": 0}
 
@@ -87,7 +89,9 @@ def test_it_keeps_a_long_run_from_memorizing():
 
     def accuracy(policy):
         keras.utils.set_random_seed(0)
-        model = keras.Sequential([keras.layers.Dense(256, "relu"), keras.layers.Dense(10, "softmax")])
+        model = keras.Sequential(
+            [keras.layers.Dense(256, "relu"), keras.layers.Dense(10, "softmax")]
+        )
         model.compile(keras.optimizers.Adam(1e-2), "sparse_categorical_crossentropy")
         record(model, (x[:800], y[:800]), epochs=30, policy=policy)
         return (model.predict(x[800:], verbose=0).argmax(axis=1) == true[800:]).mean()

@@ -1,5 +1,6 @@
 """Which labels to doubt, and how many. docs/label-issues.md gives the reasoning."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,9 +10,8 @@ if TYPE_CHECKING:
     from keras_curriculum.dynamics.record import Dynamics
 
 _SAMPLE_SIZE = 500_000  # Shares are estimated from at most this many examples.
-_SURE_SHARE = 0.4
-_CLEAR_SUSPICION = 0.5
-_ALLOWANCE = 1.2  # Memorization starts at once, so the estimated noise tends to fall short.
+_SURE_SHARE, _SUREST_SHARE = 0.4, 0.1
+_SMALL_CLASS = 300
 _RARE_RATIO = 3
 _LEARNED_SHARE = 0.2
 _MIN_COUNT_PER_PAIR = 20
@@ -23,25 +23,31 @@ class Reading:
 
     Attributes:
         contradicted: The share of labels that the model contradicts: the noise plus its errors.
-        surely_contradicted: The same among its surest predictions of each class.
+        surely_contradicted: The same among its surer predictions of each class.
+        surest_contradicted: The same among the very surest.
+        class_size: The mean number of examples in a class.
         mean_contradiction: The mean of the negative margins, with 0 for the other examples.
         left_out: Whether the policy left suspects out of this epoch.
+        is_first: Whether it began untrained. It then counts only while it is the only one.
     """
 
     contradicted: float
     surely_contradicted: float
+    surest_contradicted: float
+    class_size: float
     mean_contradiction: float
     left_out: bool
-
-    @property
-    def sure_share(self) -> float:
-        """Near 1 if contradictions are as common among sure predictions as among all."""
-        return self.surely_contradicted / self.contradicted if self.contradicted else 0.0
+    is_first: bool
 
     @property
     def noise(self) -> float:
-        """The harmonic mean of the two shares, which bracket the truth."""
-        return 2 * self.surely_contradicted / (1 + self.sure_share)
+        """A weighted harmonic mean of the two shares that bracket the truth.
+
+        In a small class a wrong label soon sways its own prediction, so that fewer look sure.
+        """
+        lower, upper = self.surely_contradicted, self.contradicted
+        sway = _SMALL_CLASS / (_SMALL_CLASS + self.class_size)
+        return 1 / ((1 - sway) / lower + sway / upper) if lower else 0.0
 
     @property
     def sharpness(self) -> float:
@@ -51,12 +57,16 @@ class Reading:
     @property
     def weight(self) -> float:
         """Contradictions sharpen while the model learns the task, and fade once it memorizes."""
-        return self.sharpness**16 * self.contradicted**2 + 1e-30
+        return 1e-40 if self.is_first else self.sharpness**16 * self.contradicted**2 + 1e-30
 
     @property
-    def sign_of_noise(self) -> float:
-        """A model errs where it is unsure, and narrowly. Wrong labels fall anywhere, and far."""
-        return self.sure_share * self.sharpness
+    def shows_noise(self) -> bool:
+        """A model errs where it is unsure, but wrong labels fall on its surest predictions too.
+
+        The weaker the model, the more of those it gets wrong itself, so the more it must show.
+        """
+        expected = self.contradicted * (0.2 + self.contradicted / 2)
+        return self.surest_contradicted * min(self.sharpness, 1) > expected
 
 
 class Trust:
@@ -91,6 +101,10 @@ class Trust:
         self._latest = np.where(observed[rows], [margin[rows], rival[rows], sureness], self._latest)
 
         known = ~np.isnan(self._latest[0])
+        unlearned = _in_unlearned_class(margin, labels, num_classes)
+        if not (known & ~unlearned[rows]).any():
+            return
+        known &= ~unlearned[rows]
         margins, rivals, sureness = self._latest[:, known]
         given, against = labels[rows][known].astype(int), margins < 0
         predicted = np.where(against, rivals.astype(int), given)
@@ -98,8 +112,11 @@ class Trust:
         reading = Reading(
             contradicted=float(against.mean()),
             surely_contradicted=float(against[standing < _SURE_SHARE].mean()),
+            surest_contradicted=float(against[standing < _SUREST_SHARE].mean()),
+            class_size=dynamics.num_examples / num_classes,
             mean_contradiction=float(np.clip(-margins, 0, 10).mean()),
             left_out=bool(dynamics.epochs[epoch].logs.get("left_out")),
+            is_first=epoch == 0,
         )
         self.readings.append(reading)
         weight = reading.weight
@@ -108,6 +125,7 @@ class Trust:
         if len(given) >= _MIN_COUNT_PER_PAIR * num_classes**2:
             sure = standing < 0.5
             suspicion += _pair_bonus(predicted[sure], given[sure], num_classes)[rival, labels]
+        suspicion = np.where(unlearned, np.minimum(suspicion, 0), suspicion)
         self._suspicion += weight * np.where(observed, suspicion, 0).astype("float64")
         self._weight += weight * observed
         vote = np.where(observed, np.float32(np.log(weight) + 100) - margin / 4, 0)
@@ -128,9 +146,9 @@ class Trust:
             return (self._suspicion / self._weight).astype("float32")
 
     def verdicts(self, suspicion: np.ndarray) -> np.ndarray:
-        """The clearly contradicted labels; the most suspect, if the noise allows only fewer."""
-        count = round(_ALLOWANCE * self.noise * np.count_nonzero(self._weight))
-        contradicted = suspicion > _CLEAR_SUSPICION
+        """The most suspect of the contradicted labels, as many as the estimated noise."""
+        count = round(self.noise * np.count_nonzero(self._weight))
+        contradicted = suspicion > 0
         if not 0 < count < np.count_nonzero(contradicted):
             return contradicted & (count > 0)
         return suspicion >= np.partition(suspicion[contradicted], -count)[-count]
@@ -139,22 +157,21 @@ class Trust:
 def _fair_to_rare_classes(
     margin: np.ndarray, labels: np.ndarray, rival: np.ndarray, num_classes: int
 ) -> np.ndarray:
-    """Takes out what the model holds against a label for being of a rare or unlearned class."""
-    classes = np.maximum(labels, 0)
-    log_sizes = np.log(
-        np.bincount(classes[labels >= 0], minlength=num_classes) + 1, dtype="float32"
-    )
-    if np.ptp(log_sizes) > np.log(_RARE_RATIO):
-        margin = margin + np.maximum(
-            log_sizes[rival] - log_sizes[classes] - np.float32(np.log(_RARE_RATIO)), 0
-        )
+    """Takes out what the model holds against a label only because its class is rare."""
+    sizes = np.bincount(labels[labels >= 0], minlength=num_classes)
+    log_sizes = np.log(sizes + 1, dtype="float32")
+    if np.ptp(log_sizes) <= np.log(_RARE_RATIO):
+        return margin
+    return margin + np.maximum(log_sizes[rival] - log_sizes[labels] - math.log(_RARE_RATIO), 0)
+
+
+def _in_unlearned_class(margin: np.ndarray, labels: np.ndarray, num_classes: int) -> np.ndarray:
+    """A model that has not learned a class cannot judge its labels."""
     seen, agreed = (
-        np.bincount(classes[m], minlength=num_classes) for m in (~np.isnan(margin), margin >= 0)
+        np.bincount(labels[rows], minlength=num_classes)
+        for rows in (~np.isnan(margin), margin >= 0)
     )
-    unlearned = agreed < _LEARNED_SHARE * seen
-    return (
-        np.where(unlearned[classes], np.maximum(margin, 0), margin) if unlearned.any() else margin
-    )
+    return (agreed < _LEARNED_SHARE * seen)[labels]
 
 
 def _standing_in_class(sureness: np.ndarray, predicted: np.ndarray) -> np.ndarray:

@@ -6,9 +6,10 @@ from keras_curriculum.dynamics.trust import Reading, Trust
 from keras_curriculum.policies.base import Context, Plan, Policy
 from keras_curriculum.policies.drawing import draw, draw_at_rates
 
-_NOISY, _PLAINLY_NOISY = 0.75, 1.5  # Levels of `Reading.sign_of_noise`.
+_MAX_CONTRADICTED = 0.6  # A weaker model cannot tell wrong labels from its own errors.
+_DECISIVE_SHARPNESS = 2.0
 _LATEST_START = 1 / 3
-_BASE_RATE, _MAX_RATE, _BASE_NEED = 0.25, 4.0, 0.03
+_BASE_RATE, _MAX_RATE, _BASE_ERROR = 0.25, 4.0, 0.03
 
 
 class Auto(Policy):
@@ -29,58 +30,55 @@ class Auto(Policy):
 
     def plan(self, context: Context) -> Plan:
         dynamics, size = context.dynamics, context.num_examples
-        contradicted = left_out = np.zeros(size, bool)
+        doubted = left_out = np.zeros(size, bool)
         noise, focus = 0.0, self.focus and dynamics.num_epochs > 0
         if dynamics.is_classifier and (trust := dynamics.running(Trust)).readings:
-            suspicion, noise = trust.suspicion(), trust.noise
-            contradicted = suspicion > 0
+            doubted, noise = trust.verdicts(trust.suspicion()), trust.noise
             if self.leave_out and _is_time_to_leave_out(trust.readings, context):
-                left_out = trust.verdicts(suspicion)
-            elif trust.readings[-1].sure_share > 1 / 3:
+                left_out = doubted
+            elif trust.readings[-1].shows_noise:
                 focus = False  # High losses may be wrong labels, and no verdict is in yet.
         logs = {"estimated_noise": noise, "left_out": float(left_out.mean())}
         if not focus and not left_out.any():
             return Plan(draw(np.arange(size), context.size, context.rng), logs=logs)
-        need = self._need(context, contradicted, left_out) if focus else np.ones(size, "float32")
-        rates = need * self._class_shares_kept(dynamics.labels, left_out, context)
+        need = _need(context, ~left_out) if focus else np.ones(size, "float32")
+        need = np.where(doubted, np.minimum(need, 1), need)
+        rates = need * _filling_in(dynamics.labels, ~left_out) if left_out.any() else need
         rows = draw_at_rates(rates, context.size, context.rng)
-        # Full importance weights would undo the focus, and none would distort the loss too much.
+        # Full importance weights would cancel the focus; these keep half of it.
         weights = 1 / np.sqrt(need[rows])
         return Plan(rows, weights / weights.mean(), np.flatnonzero(left_out), logs)
-
-    def _need(self, context: Context, contradicted: np.ndarray, left_out: np.ndarray) -> np.ndarray:
-        """How often to draw each example, relative to shuffling."""
-        loss = context.difficulty("last_loss")
-        finite = np.isfinite(loss)
-        if context.dynamics.is_classifier:
-            error = -np.expm1(-np.maximum(loss, 0))
-        else:  # A loss has no natural scale here, so the typical one sets it.
-            excess = loss - min(0, loss.min(where=finite, initial=0))
-            with np.errstate(invalid="ignore"):
-                error = excess / (excess + (np.median(excess[finite]) if finite.any() else 1))
-        error = _BASE_NEED + np.nan_to_num(error, nan=0)
-        need = _BASE_RATE + (1 - _BASE_RATE) * error / error.mean(where=~left_out)
-        return np.minimum(need, self.cap(contradicted))
-
-    def cap(self, contradicted):
-        return np.where(contradicted, np.float32(self.ccap), np.float32(_MAX_RATE))
-    ccap=1
-
-    def _class_shares_kept(self, labels, left_out, context):
-        if not left_out.any():
-            return 1.0
-        classes = labels.astype("int32") + 1
-        kept = np.bincount(classes, ~left_out)
-        return ~left_out * np.minimum(np.bincount(classes) / np.maximum(kept, 1), _MAX_RATE)[classes]
 
 
 def _is_time_to_leave_out(readings: list[Reading], context: Context) -> bool:
     """A weak model's verdict improves with time, so it waits, but not into memorization."""
-    if any(epoch.logs.get("left_out") for epoch in context.dynamics.epochs):
-        return True
-    if len(readings) < 2:
-        return False
     latest = readings[-1]
+    if any(reading.left_out for reading in readings):
+        return True
+    if context.dynamics.num_epochs < 2 or latest.contradicted > _MAX_CONTRADICTED:
+        return False
+    is_decisive = latest.sharpness > _DECISIVE_SHARPNESS
     is_fading = latest.weight < max(reading.weight for reading in readings) / 2
-    is_due = is_fading or context.progress() >= _LATEST_START
-    return latest.sign_of_noise > (_NOISY if is_due else _PLAINLY_NOISY)
+    return latest.shows_noise and (is_decisive or is_fading or context.progress() >= _LATEST_START)
+
+
+def _need(context: Context, kept: np.ndarray) -> np.ndarray:
+    """How often to draw each example, relative to shuffling, from an error between 0 and 1."""
+    loss = context.difficulty("last_loss")
+    finite = np.isfinite(loss)
+    if context.dynamics.is_classifier:
+        error = -np.expm1(-np.maximum(loss, 0))
+    else:  # Such a loss has no natural scale, so the typical one sets it.
+        excess = loss - loss.min(where=finite, initial=0)
+        with np.errstate(invalid="ignore"):
+            error = excess / (excess + (np.median(excess[finite]) if finite.any() else 1))
+    # An example that was never seen needs training. One whose loss is no number does not.
+    error = _BASE_ERROR + np.where(np.isnan(loss), 1, np.where(finite, np.nan_to_num(error), 0))
+    return np.minimum(_BASE_RATE + (1 - _BASE_RATE) * error / error.mean(where=kept), _MAX_RATE)
+
+
+def _filling_in(labels: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Rates at which the kept examples of each class make up for those left out."""
+    classes = labels.astype("int32") + 1
+    rates = np.bincount(classes) / np.maximum(np.bincount(classes, kept), 1)
+    return kept * np.minimum(rates, _MAX_RATE).astype("float32")[classes]

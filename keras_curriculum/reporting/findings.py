@@ -20,6 +20,8 @@ def headline(dynamics: Dynamics, issues: pd.DataFrame) -> str:
             "The examples are ranked by mean loss. This task has no single class per example, so "
             "there is no verdict on its labels."
         )
+    if issues["score"].isna().all():
+        return "The model has not learned any class yet, so there is no verdict on the labels."
     found = int(issues["is_issue"].sum())
     text = f"{_count(found, dynamics)} look mislabelled." if found else "No label looks wrong."
     if dynamics.num_epochs < FEW_EPOCHS:
@@ -36,7 +38,10 @@ def about_labels(issues: pd.DataFrame, name_of: Callable[[int], str]) -> list[st
         f"labelled “{name_of(given)}” but looks like “{name_of(suggested)}” ({count:,})"
         for (given, suggested), count in zip(pairs.index, pairs, strict=True)
     )
-    return [f"The most common suspicions: {listed}."]
+    return [
+        f"The most common suspicions: {listed}.",
+        "Review from the top. Further down, more of the flagged examples are merely hard.",
+    ]
 
 
 def about_learning(
