@@ -36,12 +36,12 @@ def measure(study: common.Study, seed: int) -> dict[str, float]:
         drops = -np.diff(record.loss, axis=0)
         pairs = [np.corrcoef(drops[n], drops[n + 1])[0, 1] for n in range(len(drops) - 1)]
         result[f"r of consecutive drops, {name}"] = np.mean(pairs)
-    raw = np.array(effects)
+    raw = np.array(effects[:-1])  # The rate has reached zero by the end.
     centered = raw - raw.mean(axis=1, keepdims=True)
     standardized = centered / centered.std(axis=(1, 2), keepdims=True)
     for name, vectors in (("raw", raw), ("standardized", standardized)):
         result |= {f"{name} neighbour has same {k}": v for k, v in neighbours(vectors).items()}
-    study.save_plot("batch-effects", kc.plots.batch_effects(effects[-1]))
+    study.save_plot("batch-effects", kc.plots.batch_effects(effects[-2]))
     return result
 
 
