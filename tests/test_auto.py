@@ -72,13 +72,13 @@ def test_classes_keep_their_shares():
 @pytest.mark.core
 def test_wrong_labels_are_left_out_scored_and_never_altered():
     x, y, true = blobs(400, wrong=0.3)
-    given_labels, model = y.copy(), linear_model(4, 4, rate=0.3)
+    given_labels, planted, model = y.copy(), (y != true).mean(), linear_model(4, 4, rate=0.3)
     dynamics = fit(model, kc.Curriculum((x, y), 20, "auto"), epochs=6)
     assert (dynamics.counts[:2] == 1).all()
     assert (dynamics.counts[-1][y != true] == 0).mean() > 0.95
     assert dynamics.from_inference[-1][y != true].mean() > 0.95
-    assert model.history.history["estimated_noise"][-1] == pytest.approx(0.3, abs=0.05)
-    assert model.history.history["left_out"][-1] == pytest.approx((y != true).mean(), abs=0.02)
+    assert model.history.history["estimated_noise"][-1] == pytest.approx(planted, abs=0.03)
+    assert model.history.history["left_out"][-1] == pytest.approx(planted, abs=0.02)
     assert_array_equal(y, given_labels)
     assert_array_equal(dynamics.labels, given_labels)
 
