@@ -13,7 +13,7 @@ from sklearn.model_selection import train_test_split
 import keras_curriculum as kc
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--epochs", type=int, default=40)
+parser.add_argument("--epochs", type=int, default=24)
 parser.add_argument("--out", type=Path, default=Path("runs") / time.strftime("%Y%m%d-%H%M%S"))
 options = parser.parse_args()
 
