@@ -25,6 +25,8 @@ def _laid_out(tensor: jax.Array, *, by_row: bool) -> jax.Array:
 
 
 class JaxTap(Tap):
+    _state: Any = None
+
     def make_train_function(self) -> Callable[..., Any]:
         model, choice, train_step = self.model, self.choice, self.model.train_step
         capture = Capture(self.meter, from_loss=False)
@@ -45,15 +47,33 @@ class JaxTap(Tap):
         compiled_step = model.train_function
 
         def one_step(state: Any, batch: Any) -> Any:
+            self._state = state
             irreducible = self._next_irreducible(batch) if choice else None
             (logs, table), state = compiled_step(state, iter([(batch, irreducible)]))
             self._tables.append(table)
+            self._state = state
             return logs, state
 
         # Fused steps keep only their last logs, so Keras's uncompiled loop runs the compiled step.
         with replaced(model, train_step=one_step, run_eagerly=True):
             model.make_train_function(force=True)
         return model.train_function
+
+    def rescue_weights(self, last_returned: Any) -> None:
+        # During `fit` the variables are empty, and each step uses up the state before it.
+        if self._state is None or any(a.is_deleted() for a in jax.tree.leaves(self._state)):
+            return
+        model = self.model
+        weights = (model.trainable_variables, model.non_trainable_variables)
+        groups = (*weights, model.optimizer.variables, model.metrics_variables)
+        for variables, values in zip(groups, self._state, strict=True):
+            for variable, value in zip(variables, values, strict=True):
+                variable.assign(value)
+        # On its way out, `fit` writes back the lists that it last received.
+        for stale, values in zip(
+            last_returned[1] if last_returned else (), self._state, strict=False
+        ):
+            stale[:] = values
 
     def _measure(self, variables: Any, batch: Any, signed: bool = False) -> jax.Array:
         x, y, _ = unpack(batch)

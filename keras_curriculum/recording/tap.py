@@ -67,6 +67,9 @@ class Tap:
     def collect(self) -> np.ndarray:
         raise NotImplementedError
 
+    def rescue_weights(self, last_returned: Any) -> None:
+        """Leaves the model usable when an error ends `fit` from inside the train function."""
+
     def score(self, batch: Any, step_result: Any = None) -> Any:
         """The table for a batch of tf.data tensors, by inference under the current weights.
 
