@@ -20,7 +20,6 @@ class Hook:
         self.executions = 0
         self.notify_at: set[int] = set()
         self._on_removal = on_removal
-        self._last_returned: Any = None
         if (earlier := getattr(self._model.train_function, "hook", None)) is not None:
             earlier.remove()
         self._model.make_train_function()
@@ -41,9 +40,8 @@ class Hook:
                 raise
             except BaseException:
                 self.remove()
-                tap.rescue_weights(self._last_returned)
+                tap.rescue_weights()
                 raise
-            self._last_returned = result
             return result
 
         train_function.hook = self  # type: ignore[attr-defined]

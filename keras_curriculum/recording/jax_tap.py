@@ -59,21 +59,17 @@ class JaxTap(Tap):
             model.make_train_function(force=True)
         return model.train_function
 
-    def rescue_weights(self, last_returned: Any) -> None:
+    def rescue_weights(self) -> None:
         # During `fit` the variables are empty, and each step uses up the state before it.
         if self._state is None or any(a.is_deleted() for a in jax.tree.leaves(self._state)):
             return
         model = self.model
+        model.jax_state_sync()  # Or else `fit` would write the used-up state back on its way out.
         weights = (model.trainable_variables, model.non_trainable_variables)
         groups = (*weights, model.optimizer.variables, model.metrics_variables)
         for variables, values in zip(groups, self._state, strict=True):
             for variable, value in zip(variables, values, strict=True):
                 variable.assign(value)
-        # On its way out, `fit` writes back the lists that it last received.
-        for stale, values in zip(
-            last_returned[1] if last_returned else (), self._state, strict=False
-        ):
-            stale[:] = values
 
     def _measure(self, variables: Any, batch: Any, signed: bool = False) -> jax.Array:
         x, y, _ = unpack(batch)

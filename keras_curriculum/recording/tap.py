@@ -67,7 +67,7 @@ class Tap:
     def collect(self) -> np.ndarray:
         raise NotImplementedError
 
-    def rescue_weights(self, last_returned: Any) -> None:
+    def rescue_weights(self) -> None:
         """Leaves the model usable when an error ends `fit` from inside the train function."""
 
     def score(self, batch: Any, step_result: Any = None) -> Any:
