@@ -44,21 +44,21 @@ class EpochBuilder:
         first = np.full(len(self.observed), none, "int32")
         np.minimum.at(first, rows, np.arange(len(rows), dtype="int32"))
         new = np.flatnonzero((first < none) & ~self.observed)
-        positions = first[new]
+        positions = first.take(new).astype("intp")
         self.observed[new] = True
-        self._loss[new] = values["loss"][positions]
+        self._loss[new] = values["loss"].take(positions)
         if "label" not in values:
             return
         if not self._class_values:
             self._class_values = {name: np.full_like(self._loss, np.nan) for name in CLASS_VALUES}
             self._class_values["rival"] = np.full(len(self._loss), -1, "int32")
-        labels = values["label"][positions]
+        labels = values["label"].take(positions)
         labelled = labels >= 0
         if not labelled.all():
             new, positions, labels = new[labelled], positions[labelled], labels[labelled]
         self._labels[new] = labels
         for name, array in self._class_values.items():
-            array[new] = values[name][positions]
+            array[new] = values[name].take(positions)
 
     def build(self, trained_rows: np.ndarray, fit_epoch: int, by_inference: bool = False) -> Epoch:
         counts = np.bincount(trained_rows, minlength=len(self._loss))
