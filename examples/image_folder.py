@@ -37,5 +37,5 @@ curriculum = kc.Curriculum(images, 64, batch_transform=augment, save_dir=f"{opti
 callbacks = [curriculum, keras.callbacks.BackupAndRestore(f"{options.out}/backup")]
 model.fit(curriculum.dataset, epochs=options.epochs, shuffle=False, callbacks=callbacks)
 
-print(curriculum.dynamics.label_issues().head(10))  # The ids are file paths.
+print(curriculum.dynamics.label_issues().head(10).to_string())  # The ids are file paths.
 print("Report:", curriculum.dynamics.report(f"{options.out}/report.html"))
