@@ -30,6 +30,14 @@ def test_clean_labels_are_left_alone():
     assert flagged(record(linear_model(4, 4, rate=0.3), (x, y), epochs=5)).sum() <= 1
 
 
+def test_a_weak_model_gives_no_verdict_and_says_so(tmp_path):
+    true = np.arange(5000) % 10
+    logits = [simulated_logits(true, 10, seed, strength=1.5) for seed in range(3)]
+    dynamics = kc.Dynamics.from_logits(logits, true)
+    assert not flagged(dynamics).any()
+    assert "errs too often" in dynamics.report(tmp_path / "report.html").read_text()
+
+
 def test_one_sigmoid_unit():
     x, y, true = blobs(600, classes=2, wrong=0.1)
     model = linear_model(2, 1, 0.3, "binary_crossentropy", "sigmoid")

@@ -66,7 +66,18 @@ class Reading:
         The weaker the model, the more of those it gets wrong itself, so the more it must show.
         """
         expected = self.contradicted * (0.2 + self.contradicted / 2)
-        return self.surest_contradicted * min(self.sharpness, 1) > expected
+        return self._against_the_surest > expected
+
+    @property
+    def is_too_weak(self) -> bool:
+        """The model errs often, and on its surest predictions no more than it would by itself."""
+        if self.contradicted <= 1 / 3 or self.shows_noise:
+            return False
+        return self._against_the_surest < 2 * self.contradicted**3  # Clean CIFAR-10: 1.2 to 1.9.
+
+    @property
+    def _against_the_surest(self) -> float:
+        return self.surest_contradicted * min(self.sharpness, 1)
 
 
 class Trust:
@@ -139,6 +150,13 @@ class Trust:
         plain = [reading for reading in self.readings if not reading.left_out]
         weights = [reading.weight * reading.sharpness**16 + 1e-300 for reading in plain]
         return float(np.average([r.noise for r in plain], weights=weights)) if plain else 0.0
+
+    @property
+    def can_judge(self) -> bool:
+        """False if even the best epoch cannot tell wrong labels from the model's own errors."""
+        if any(reading.left_out for reading in self.readings):
+            return True
+        return bool(self.readings) and not max(self.readings, key=lambda r: r.weight).is_too_weak
 
     def suspicion(self) -> np.ndarray:
         """Above 0, the evidence speaks for another class. NaN without any evidence."""

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from keras_curriculum.dynamics.record import Dynamics
+from keras_curriculum.dynamics.trust import Trust
 
 FEW_EPOCHS = 3
 
@@ -20,8 +21,11 @@ def headline(dynamics: Dynamics, issues: pd.DataFrame) -> str:
             "The examples are ranked by mean loss. This task has no single class per example, so "
             "there is no verdict on its labels."
         )
-    if issues["score"].isna().all():
-        return "The model has not learned any class yet, so there is no verdict on the labels."
+    if not dynamics.running(Trust).can_judge:
+        return (
+            "The model errs too often to tell wrong labels from its own mistakes, so none is "
+            "flagged. Train longer, or use a stronger model."
+        )
     found = int(issues["is_issue"].sum())
     text = f"{_count(found, dynamics)} look mislabelled." if found else "No label looks wrong."
     if dynamics.num_epochs < FEW_EPOCHS:
