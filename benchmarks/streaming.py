@@ -34,7 +34,7 @@ def parse(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def train(arm: str, paths: list[str]) -> cells.Cell:
-    stack = [keras.layers.Cropping2D((0, 240)), keras.layers.Rescaling(1 / 255)]
+    stack = [keras.layers.Cropping2D((0, 120)), keras.layers.Rescaling(1 / 255)]
     model = compiled([*stack, keras.layers.Flatten(), keras.layers.Dense(4)], (256, 256, 1), 1e-3)
     with cells.stopwatch() as setup:
         stream, callbacks = tf.data.TFRecordDataset(paths).map(parse), []
