@@ -73,7 +73,7 @@ class Reading:
         """The model errs often, and on its surest predictions no more than it would by itself."""
         if self.contradicted <= 1 / 3 or self.shows_noise:
             return False
-        return self._against_the_surest < 2 * self.contradicted**3  # Clean CIFAR-10: 1.2 to 1.9.
+        return self._against_the_surest < 2 * self.contradicted**3
 
     @property
     def _against_the_surest(self) -> float:
