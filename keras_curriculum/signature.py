@@ -23,16 +23,24 @@ def signature(leaves: Sequence[Any], num_rows: Any, ops: Any) -> Any:
             import tensorflow as tf
 
             leaf = tf.strings.to_hash_bucket_fast(leaf, 1009)
-        width: Any = 1
-        for axis, size in enumerate(leaf.shape[1:], start=1):
-            width = width * (ops.shape(leaf)[axis] if size is None else size)
-        stride = width // _VALUES_PER_ROW + 1
-        sample = ops.cast(ops.reshape(leaf, (num_rows, width))[:, ::stride], "float32")
-        weights = 1 + 0.173 * ops.cast(ops.arange((width + stride - 1) // stride), "float32")
-        # No term is negative, so rounding stays relative; the offset tells -1 from 1.
-        part = ops.sum(ops.abs(sample + 0.37) * weights, axis=1)
+        part = _weighted_sum(leaf, num_rows, ops) if len(leaf.shape) > 1 else _positive(leaf, ops)
         total = part if total is None else total + part
     return ops.zeros((num_rows,)) if total is None else total
+
+
+def _positive(values: Any, ops: Any) -> Any:
+    """No term is negative, so rounding stays relative; the offset tells -1 from 1."""
+    return ops.abs(ops.cast(values, "float32") + 0.37)
+
+
+def _weighted_sum(leaf: Any, num_rows: Any, ops: Any) -> Any:
+    width: Any = 1
+    for axis, size in enumerate(leaf.shape[1:], start=1):
+        width = width * (ops.shape(leaf)[axis] if size is None else size)
+    stride = width // _VALUES_PER_ROW + 1
+    flat = leaf if len(leaf.shape) == 2 else ops.reshape(leaf, (num_rows, width))
+    weights = 1 + 0.173 * ops.cast(ops.arange((width + stride - 1) // stride), "float32")
+    return ops.sum(_positive(flat[:, ::stride], ops) * weights, axis=1)
 
 
 def agree(seen: np.ndarray, sent: np.ndarray) -> bool:

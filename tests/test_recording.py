@@ -37,6 +37,13 @@ def test_every_loss_is_filed_under_its_example_and_validation_stays_out():
     assert dynamics.logs["val_loss"].notna().all()
 
 
+@pytest.fixture(params=["after the epoch", "in the step"])
+def either_way_of_scoring(request, monkeypatch):
+    if request.param == "in the step":
+        monkeypatch.setattr("keras_curriculum.recording.meter._MAX_KEPT_LOGITS", 0)
+
+
+@pytest.mark.usefixtures("either_way_of_scoring")
 def test_class_values_match_their_definitions():
     model = linear_model()
     dynamics, z = record(model, (X, Y)), logits(model, X)
@@ -152,6 +159,7 @@ def test_a_scalar_loss_is_refused_and_another_can_be_recorded():
         (1, None, keras.losses.BinaryCrossentropy(from_logits=True), "column"),
     ],
 )
+@pytest.mark.usefixtures("either_way_of_scoring")
 def test_equivalent_models_give_the_same_scores(units, activation, loss, shape):
     y, w = Y % 2, np.linspace(-1, 1, 5)
     model = linear_model(classes=units, activation=activation, loss=loss)

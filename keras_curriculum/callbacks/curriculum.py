@@ -165,7 +165,8 @@ class Curriculum(Recorder):
         self._attach()
 
     def _attach(self) -> None:
-        meter = Meter(self.model, self._loss, self._output)
+        num_rows = max(self._selector.served_size, self.dynamics.num_examples)
+        meter = Meter(self.model, self._loss, self._output, num_rows)
         tap = make_tap(meter, self._selector.served_size, self._choice)
         self._hook = Hook(tap, self._on_execution, self._detach)
 

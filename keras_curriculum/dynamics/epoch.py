@@ -72,16 +72,20 @@ class EpochBuilder:
 
 def values_from_logits(logits: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
     """What the training step records, with cross-entropy as the loss."""
-    rows = np.arange(len(labels))
-    shifted = logits - logits.max(axis=1, keepdims=True)
-    log_p = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-    given = np.arange(logits.shape[1]) == labels[:, None]
-    rival = np.where(given, -np.inf, logits).argmax(axis=1)
-    return {
-        "loss": -log_p[rows, labels],
-        "label": labels,
-        "margin": logits[rows, labels] - logits[rows, rival],
-        "confidence": np.exp(log_p[rows, labels]),
-        "el2n": np.linalg.norm(np.exp(log_p) - given, axis=1),
-        "rival": rival,
-    }
+    z = logits.T.copy()  # NumPy is slow to reduce along a short last axis.
+    given = labels.astype("intp").clip(0, len(z) - 1), np.arange(len(labels))
+    with np.errstate(invalid="ignore", divide="ignore"):  # A model that has diverged.
+        z -= z.max(axis=0)
+        own, p = z[given], np.exp(z)
+        total = p.sum(axis=0)
+        p /= total
+        confidence = p[given]
+        p[given], z[given] = confidence - 1, -np.inf
+        return {
+            "loss": np.log(total) - own,
+            "label": labels,
+            "margin": own - z.max(axis=0),
+            "confidence": confidence,
+            "el2n": np.linalg.norm(p, axis=0),
+            "rival": z.argmax(axis=0),
+        }

@@ -68,7 +68,7 @@ def gives_probabilities(model: keras.Model, head: Head) -> bool | None:
     return None
 
 
-def _logits(y_pred: Any, are_probabilities: bool | None) -> Any:
+def logits(y_pred: Any, are_probabilities: bool | None) -> Any:
     """Two columns for a single unit. Log-probabilities serve, as they have the same margins."""
     z = ops.cast(y_pred, "float32")
     if len(z.shape) == 1 or z.shape[-1] == 1:
@@ -85,18 +85,20 @@ def _logits(y_pred: Any, are_probabilities: bool | None) -> Any:
     return ops.where(sums_to_one & (ops.min(z, axis=1, keepdims=True) >= 0), log_p, z)
 
 
-def class_values(y_true: Any, y_pred: Any, are_probabilities: bool | None) -> dict[str, Any]:
-    z = _logits(y_pred, are_probabilities)
-    if len(y_true.shape) == 1 or y_true.shape[-1] == 1:
-        label = ops.round(ops.reshape(ops.cast(y_true, "float32"), (-1,)))
-    else:
-        label = ops.cast(ops.argmax(y_true, axis=1), "float32")
+def labels(y_true: Any) -> Any:
+    if len(y_true.shape) > 1 and y_true.shape[-1] != 1:
+        return ops.cast(ops.argmax(y_true, axis=1), "float32")
+    label = ops.cast(y_true if len(y_true.shape) == 1 else y_true[:, 0], "float32")
+    return label if "int" in keras.backend.standardize_dtype(y_true.dtype) else ops.round(label)
+
+
+def class_values(label: Any, z: Any) -> dict[str, Any]:
+    """What `values_from_logits` gives, on the device."""
     given = ops.equal(ops.expand_dims(label, 1), ops.arange(ops.shape(z)[1], dtype="float32"))
     one_hot = ops.cast(given, "float32")
     others = ops.where(given, -1e30, z)
     p = ops.softmax(z)
     return {
-        "label": label,
         "margin": ops.sum(ops.where(given, z, 0.0), axis=1) - ops.max(others, axis=1),
         "confidence": ops.sum(p * one_hot, axis=1),
         "el2n": ops.sqrt(ops.sum(ops.square(p - one_hot), axis=1)),

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 
 from keras_curriculum.recording.capture import Capture, replaced
-from keras_curriculum.recording.meter import COLUMNS, masks_of, unpack
+from keras_curriculum.recording.meter import masks_of, unpack
 from keras_curriculum.recording.tap import Choice, Tap, with_chosen
 
 
@@ -99,7 +99,7 @@ class JaxTap(Tap):
 
     def collect(self) -> np.ndarray:
         tables = jax.device_get(self._tables)
-        return np.concatenate(tables) if tables else np.zeros((0, len(COLUMNS)), "float32")
+        return np.concatenate(tables) if tables else np.zeros((0, self.meter.width), "float32")
 
     @cached_property
     def _score(self) -> Callable[..., Any]:

@@ -8,7 +8,6 @@ import numpy as np
 import tensorflow as tf
 
 from keras_curriculum.recording.capture import Capture, replaced
-from keras_curriculum.recording.meter import COLUMNS
 from keras_curriculum.recording.tap import Choice, Tap, measure_by_inference, with_chosen
 
 
@@ -37,7 +36,7 @@ def _own_share(batch: Any) -> Any:
 class TensorFlowTap(Tap):
     def make_train_function(self) -> Callable[..., Any]:
         # The spare last row takes whatever exceeds the plan; the cursor then gives that away.
-        shape = (self.capacity + 1, len(COLUMNS) + bool(self.choice))
+        shape = (self.capacity + 1, self.meter.width + bool(self.choice))
         self._buffer = tf.Variable(tf.zeros(shape), trainable=False)
         self._cursor = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._irreducible = tf.Variable(tf.zeros(shape[0] if self.choice else 1), trainable=False)

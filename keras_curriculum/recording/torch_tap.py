@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from keras_curriculum.recording.capture import Capture
-from keras_curriculum.recording.meter import COLUMNS
 from keras_curriculum.recording.tap import Choice, Tap, measure_by_inference
 
 
@@ -40,7 +39,7 @@ class TorchTap(Tap):
 
     def collect(self) -> np.ndarray:
         if not self._tables:
-            return np.zeros((0, len(COLUMNS)), "float32")
+            return np.zeros((0, self.meter.width), "float32")
         return torch.cat(self._tables).cpu().numpy()
 
     @torch.no_grad()
