@@ -40,6 +40,15 @@ def check_count(name: str, value: Any, minimum: int = 1) -> int:
     )
 
 
+def check_batch_size(value: Any) -> int:
+    if hasattr(value, "__len__") and not isinstance(value, str):
+        raise ValueError(
+            "Pass the inputs and labels as one tuple, and then the batch size, as in "
+            f"`Curriculum((x, y), 32)`. Received: a {type(value).__name__} as `batch_size`"
+        )
+    return check_count("batch_size", value)
+
+
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     if isinstance(value, str) and value in choices:
         return value

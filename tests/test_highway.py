@@ -161,3 +161,9 @@ def test_curriculum_writes_to_tensorboard(tmp_path):
     assert events["examples/loss"][0][:, 2].sum() == 20
     assert b"given_label" in events["top_suspects"][1].item()
     assert b"PNG" in events["data_map"][1][2]
+
+
+def test_a_number_of_filters_is_not_taken_for_a_kernel_size():
+    with pytest.raises(ValueError, match="no `filters`"):
+        kc.layers.HighwayConv2D(32)
+    assert kc.layers.HighwayConv2D((32, 32)).kernel_size == (32, 32)

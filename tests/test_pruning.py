@@ -72,6 +72,20 @@ def test_max_drop_bounds_the_validation_metric():
     assert tight.count_params() > loose.count_params() == 20
 
 
+def test_max_weights_keeps_the_most_active_units_that_fit():
+    first, second = Highway(name="first"), Highway(name="second")
+    model = keras.Sequential([keras.Input((4,)), first, second, layers.Dense(4)])
+    shut(first, [0, 1, 2])
+    shut(second, [3])
+    # The last layer has 20 weights, and each unit 10.
+    pruned = kc.prune_highway(model, X, max_weights=69, verbose=0)
+    assert pruned.count_params() == 60
+    assert [layer.open_units for layer in pruned.layers[:2]] == [(3,), (0, 1, 2)]
+    assert kc.prune_highway(model, X, max_weights=100, verbose=0).count_params() == 100
+    with pytest.raises(ValueError, match="at least 20"):
+        kc.prune_highway(model, X, max_weights=19)
+
+
 def test_a_subclassed_model_is_refused_with_the_reason():
     class Own(keras.Model):
         def __init__(self):

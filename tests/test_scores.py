@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_curriculum as kc
 from tests import references as ref
+from tests.helpers import classification, linear_model, record
 
 NAN = np.nan
 
@@ -81,3 +82,18 @@ def test_agreement_and_averages_join_by_id():
     assert kc.average_scores(runs)["aum"].tolist() == [4, 2]
     with pytest.raises(ValueError, match="none for 1 of the 4"):
         kc.agreement([first, second[:3]])
+
+
+def test_row_numbers_are_not_joined_to_a_shuffled_index(tmp_path):
+    x, y = classification(30)
+    table = pd.DataFrame(x, index=np.random.default_rng(0).permutation(30))
+    by_index, by_row = (record(linear_model(), (inputs, y)) for inputs in (table, x))
+    for first, second in ((by_index, by_row), (by_row, by_index)):
+        kc.save_scores(second.difficulty("mean_loss"), tmp_path / "scores.npz")
+        for other in (second, kc.load_scores(tmp_path / "scores.npz")):
+            with pytest.raises(ValueError, match="shuffled pandas index"):
+                kc.agreement([first, other], "mean_loss")
+    for run in (by_index, by_row):
+        ranked = run.difficulty("mean_loss").sort_values()
+        for runs in ([ranked, run], [run, ranked]):
+            assert kc.agreement(runs, "mean_loss").iloc[0, 1] == pytest.approx(1)

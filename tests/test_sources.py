@@ -258,3 +258,32 @@ def test_an_image_folder_names_the_planted_file(tmp_path):
     split = {"validation_split": 0.25, "subset": "training", "seed": 3}
     expected = keras_folder(tmp_path, **split).file_paths
     assert kc.sources.ImageFolder(tmp_path, **split).ids == sorted(expected)
+
+
+def test_a_repeated_pandas_index_is_refused_unless_ids_are_given():
+    x, y = classification(20)
+    table = pd.DataFrame(x, index=np.arange(20) % 10)
+    with pytest.raises(ValueError, match="reset_index"):
+        kc.Curriculum((table, y), 8)
+    assert kc.Curriculum((table, y), 8, ids=range(5, 25)).dynamics.ids[0] == 5
+
+
+@pytest.mark.parametrize("encode", [np.array, lambda y: np.eye(3)[y]])
+def test_labels_that_are_edited_in_place_are_refused_before_training(encode):
+    x, y = classification(20)
+    y = encode(y)
+    model = linear_model(loss="mse")
+    curriculum = kc.Curriculum((x, y), 8, transform=lambda x, y: (x, tf.zeros(3)))
+    fit(model, curriculum)
+    y[3] += 1
+    with pytest.raises(kc.RecordingError, match="labels have changed"):
+        fit(model, curriculum)
+    assert curriculum.dynamics.num_epochs == 1
+
+
+def test_mistaken_arguments_are_named():
+    x, y = classification(20)
+    with pytest.raises(ValueError, match="as one tuple"):
+        kc.Curriculum(x, y, 8)
+    with pytest.raises(ValueError, match="must be a list"):
+        kc.Curriculum((x, y), 8, class_names={0: "a", 1: "b", 2: "c"})

@@ -10,6 +10,7 @@ import pandas as pd
 from keras_curriculum.analysis.gates import model_inputs
 from keras_curriculum.analysis.training import higher_is_better, validation_input
 from keras_curriculum.data.examples import Examples
+from keras_curriculum.errors import check_count
 from keras_curriculum.layers import pruning
 from keras_curriculum.layers.gates import layer_names, read_gates
 
@@ -56,6 +57,7 @@ def prune_highway(
     validation_data: Any = None,
     metric: str | None = None,
     max_drop: float | None = None,
+    max_weights: int | None = None,
     return_report: bool = False,
     batch_size: int = 256,
     verbose: int = 1,
@@ -73,6 +75,7 @@ def prune_highway(
         metric: A compiled metric; by default the first, or else the loss.
         max_drop: How much worse `metric` may get, such as 0.005. The threshold is then searched
             for, to remove as much as that allows.
+        max_weights: The size to prune to instead, whatever it costs. Train the result further.
         return_report: Whether to return `(model, report)`.
         verbose: 1 prints the report.
         **reading: `transform`, `batch_transform` and `padding`, as in `Curriculum`.
@@ -82,9 +85,13 @@ def prune_highway(
             "`max_drop` must not be negative, and needs `validation_data` to be measured on. "
             f"Received: max_drop={max_drop}"
         )
+    if max_weights is not None and max_drop is not None:
+        raise ValueError("Pass `max_weights` or `max_drop`, not both: each sets the threshold.")
     examples = Examples(data, batch_size, **reading)
     activities, names = _watch(model, examples)
     effects = [activity.effect for activity in activities]
+    if max_weights is not None:
+        threshold = _threshold_for_size(model, effects, check_count("max_weights", max_weights))
     copy = pruning.independent_copy(model)
 
     def pruned_at(threshold: float) -> keras.Model:
@@ -144,6 +151,20 @@ def _watch(model: keras.Model, examples: Examples) -> tuple[list[pruning.Activit
             activities.setdefault(id(reading.layer), pruning.Activity()).add(reading)
     keys, names = list(map(id, pruning.highway_layers(model))), layer_names(model, readings)
     return [activities[key] for key in keys], [names[key] for key in keys]
+
+
+def _threshold_for_size(model: keras.Model, effects: list[np.ndarray], max_weights: int) -> float:
+    layers = zip(pruning.highway_layers(model), effects, strict=True)
+    weights = np.concatenate([[layer.count_params() // len(e)] * len(e) for layer, e in layers])
+    all_effects = np.concatenate(effects)
+    order = np.argsort(all_effects)
+    sizes = model.count_params() - np.cumsum(np.append(0, weights[order]))
+    if sizes[-1] > max_weights:
+        raise ValueError(
+            f"`max_weights` must be at least {sizes[-1]}, the weights outside the Highway layers. "
+            f"Received: max_weights={max_weights}"
+        )
+    return float(np.append(-1, all_effects[order])[np.argmax(sizes <= max_weights)])
 
 
 def _change(model: keras.Model, pruned: keras.Model, examples: Examples) -> tuple[float, float]:

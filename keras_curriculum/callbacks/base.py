@@ -11,6 +11,7 @@ from keras_curriculum.dynamics.record import Dynamics
 from keras_curriculum.dynamics.storage import Run
 from keras_curriculum.files import PathLike
 from keras_curriculum.recording import distribution
+from keras_curriculum.reporting.naming import listed_names
 from keras_curriculum.reporting.tensorboard import DynamicsBoard
 
 Logs = dict[str, Any] | None
@@ -29,8 +30,7 @@ class Recorder(keras.callbacks.Callback):
         super().__init__()
         self._examples = examples
         names = examples.source.class_names if class_names is None else class_names
-        names = None if names is None else [str(name) for name in names]
-        self._keeper = Keeper(Run(examples.identity, names, **run), save_dir)
+        self._keeper = Keeper(Run(examples.identity, listed_names(names), **run), save_dir)
         writes = log_dir is not None and distribution.is_writer()
         self._board = DynamicsBoard(log_dir, board_name) if log_dir and writes else None
         self._is_first_epoch = True
@@ -45,6 +45,7 @@ class Recorder(keras.callbacks.Callback):
         super().set_model(model)
 
     def on_train_begin(self, logs: Logs = None) -> None:
+        self._examples.source.require_unchanged()
         self._is_first_epoch = True
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:

@@ -14,7 +14,7 @@ from keras_curriculum.data.blending import refuse_blending
 from keras_curriculum.data.examples import Examples, Transform, split
 from keras_curriculum.data.selector import Selector, Serving
 from keras_curriculum.dynamics.epoch import EpochBuilder
-from keras_curriculum.errors import RecordingError, check_count
+from keras_curriculum.errors import RecordingError, check_batch_size, check_count
 from keras_curriculum.files import PathLike
 from keras_curriculum.policies.base import Context, checked_plan
 from keras_curriculum.recording import distribution
@@ -86,6 +86,7 @@ class Curriculum(Recorder):
         log_dir: PathLike | None = None,
         save_dir: PathLike | None = None,
     ) -> None:
+        check_batch_size(batch_size)
         self.policy = policies.get(policy)
         reading = {"transform": transform, "batch_transform": batch_transform, "padding": padding}
         is_open = isinstance(data, Examples)  # Several runs on the same data read it in once.

@@ -65,7 +65,7 @@ class Keeper:
                 f"{following}`, or use `BackupAndRestore`. For a new run, make a new callback"
                 + (" with another `save_dir`." if self._is_stored else ".")
             )
-        if first_epoch > following:
+        if first_epoch > following and first_epoch != len(epochs):
             warn(
                 f"`fit` starts at epoch {first_epoch}, but the record ends before epoch "
                 f"{following}. It goes on without the epochs in between."

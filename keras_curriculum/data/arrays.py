@@ -10,6 +10,9 @@ import scipy.sparse
 import tensorflow as tf
 
 from keras_curriculum.data.source import BLOCK_BYTES, RandomAccessSource, digest, spaced_rows
+from keras_curriculum.errors import RecordingError
+
+_MAX_DIGESTED_BYTES = 2**27
 
 
 def nest_of_arrays(value: Any) -> Any:
@@ -90,8 +93,21 @@ class Arrays(RandomAccessSource):
         if isinstance(structure, tuple) and len(structure) > 1:
             self.targets = structure[1]
         narrow = [leaf for leaf in self._leaves if leaf.ndim == 1 and leaf.dtype != object]
-        self.fingerprint = digest([np.array(lengths), *sample, *map(np.asarray, narrow)])
+        wide = [leaf for leaf in self._small_targets() if leaf.ndim > 1]
+        self.fingerprint = digest([np.array(lengths), *sample, *map(np.asarray, narrow), *wide])
+        self._target_digest = digest(self._small_targets())
         self.ids = _pandas_index(data)
+
+    def _small_targets(self) -> list[np.ndarray]:
+        arrays = [leaf for leaf in tf.nest.flatten(self.targets) if isinstance(leaf, np.ndarray)]
+        return [a for a in arrays if a.ndim <= 2 and a.nbytes <= _MAX_DIGESTED_BYTES]
+
+    def require_unchanged(self) -> None:
+        if digest(self._small_targets()) != self._target_digest:
+            raise RecordingError(
+                "The labels have changed since this callback was made, and one record cannot hold "
+                "both the old and the new. Make a new callback for the changed data."
+            )
 
     def fetch(self, rows: np.ndarray) -> list[np.ndarray]:
         return [standardized(_take(leaf, rows)) for leaf in self._leaves]
@@ -101,7 +117,10 @@ def _pandas_index(data: Any) -> pd.Index | None:
     """A table's index names its rows, so it serves as the ids."""
     tables = [t for t in tf.nest.flatten(data) if isinstance(t, pd.DataFrame | pd.Series)]
     for index in (table.index for table in tables):
-        usable = index.is_unique and index.inferred_type in ("integer", "string")
+        # Repeated integers go on to be refused: row numbers in their place would join wrongly.
+        usable = index.inferred_type == "integer" or (
+            index.inferred_type == "string" and index.is_unique
+        )
         if usable and not index.equals(pd.RangeIndex(len(index))):
             return index
     return None

@@ -12,7 +12,7 @@ from keras_curriculum.data.source import Source, call_python, spaced_rows, witho
 from keras_curriculum.data.sources import as_source
 from keras_curriculum.data.stream import Stream
 from keras_curriculum.dynamics.ids import Identity, make_index
-from keras_curriculum.errors import check_count
+from keras_curriculum.errors import check_batch_size
 
 Transform = Callable[..., Any]
 
@@ -68,7 +68,7 @@ class Examples:
         batch_transform: Transform | None = None,
         padding: Any = None,
     ) -> None:
-        self.batch_size = check_count("batch_size", batch_size)
+        self.batch_size = check_batch_size(batch_size)
         self.transform, self.batch_transform, self.padding = transform, batch_transform, padding
         self.source: Source = as_source(data, batch_size)
         self.num_examples = self.source.num_examples
@@ -111,9 +111,9 @@ class Examples:
             probe = next(iter(self.read(self.probe_rows, len(self.probe_rows))))
         except (tf.errors.OpError, TypeError, ValueError) as error:
             raise ValueError(
-                "Could not make a batch. `transform` gets one example, as `(x, y)` or as the data "
-                "set's element, and `batch_transform` a batch. Examples of different lengths need "
-                f"`padding=`. The cause: {getattr(error, 'message', error)}"
+                f"Could not make a batch: {getattr(error, 'message', error)}\n"
+                "`transform` gets one example, as `(x, y)` or as the data set's element, and "
+                "`batch_transform` a batch. Examples of different lengths need `padding=`."
             ) from error
         split(probe)
         for leaf in tf.nest.flatten(probe):

@@ -86,6 +86,9 @@ class Source:
     ids: Any = None
     class_names: list[str] | None = None
 
+    def require_unchanged(self) -> None:
+        """Raises if the user has edited the labels in place."""
+
     def arrange(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray | slice:
         """The order nearest to the plan's in which these rows can be read, as an index."""
         return slice(None)

@@ -24,11 +24,18 @@ def side_by_side(runs: Runs, score: str) -> pd.DataFrame:
         name: run.scores([score])[score] if isinstance(run, Dynamics) else run
         for name, run in named.items()
     }
-    values = list(columns.values())
-    first = next((v for v in values if isinstance(v, pd.Series)), pd.Series(values[0]))
-    identity = Identity(first.index, first.attrs.get("fingerprint", ""))
+    identity = _identity_of(list(columns.values()))
     aligned = {name: identity.align(column, str(name)) for name, column in columns.items()}
-    return identity.tag(pd.DataFrame(aligned, index=first.index))
+    return identity.tag(pd.DataFrame(aligned, index=identity.ids))
+
+
+def _identity_of(columns: list[Any]) -> Identity:
+    """From the first column that came from a record, or else the first that has an index."""
+    indexed = [column for column in columns if isinstance(column, pd.Series)]
+    first = max(indexed, key=lambda column: bool(column.attrs), default=pd.Series(columns[0]))
+    fingerprint, rows = first.attrs.get("fingerprint", ""), pd.RangeIndex(len(first), name="id")
+    is_positional = fingerprint and first.index.sort_values().equals(rows)
+    return Identity(rows if is_positional else first.index, fingerprint)
 
 
 def agreement(runs: Runs, score: str = "learned_epoch") -> pd.DataFrame:

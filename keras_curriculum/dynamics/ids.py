@@ -31,7 +31,8 @@ def make_index(ids: Iterable[Any] | None, num_examples: int) -> pd.Index:
         repeated = index[index.duplicated()]
         raise ValueError(
             f"`ids` must be unique, but {len(repeated)} repeat an earlier one, such as "
-            f"{repeated[:3].tolist()}. Make them distinct, or leave `ids` out to use row numbers."
+            f"{repeated[:3].tolist()}. Make them distinct. If they come from a pandas index, call "
+            "`reset_index(drop=True)` on the data."
         )
     return index
 
@@ -49,7 +50,9 @@ class Identity:
 
     def tag(self, table: Any) -> Any:
         """Marks a Series or DataFrame, since row numbers alone do not say which data it is from."""
-        if self.is_positional and self.fingerprint:
+        if not self.is_positional:
+            table.attrs["given_ids"] = True
+        elif self.fingerprint:
             table.attrs["fingerprint"] = self.fingerprint
         return table
 
@@ -86,6 +89,7 @@ class Identity:
                 f"{len(self.ids)} examples, such as {missing[:3].tolist()} (its own ids begin "
                 f"{series.index[:3].tolist()}). Compute it on this data, with the same `ids`."
             )
+        self._refuse_mixed_numbering(series, positions, name)
         origin = series.attrs.get("fingerprint", self.fingerprint)
         if self.is_positional and (len(series) != len(self.ids) or origin != self.fingerprint):
             raise ValueError(
@@ -94,3 +98,13 @@ class Identity:
                 f"pass `{name}.to_numpy()` if the rows do correspond."
             )
         return series.to_numpy("float64", na_value=np.nan)[positions]
+
+    def _refuse_mixed_numbering(self, series: pd.Series, positions: np.ndarray, name: str) -> None:
+        """A shuffled table's index holds the same integers as row numbers, for other examples."""
+        is_mixed = series.attrs.get("given_ids" if self.is_positional else "fingerprint")
+        if is_mixed and len(series) == len(self.ids) and (np.diff(positions) < 0).any():
+            raise ValueError(
+                f"Cannot join `{name}` to these examples: one side has row numbers, and the other "
+                "integer ids in another order, such as a shuffled pandas index. Pass the same "
+                f"`ids` to both, or pass `{name}.to_numpy()` if the rows do correspond."
+            )

@@ -16,7 +16,7 @@ def table(dynamics: "Dynamics") -> pd.DataFrame:
     if dynamics.is_classifier:
         trust = dynamics.running(Trust)
         score = trust.suspicion()
-        is_issue = trust.verdicts(score) & trust.can_judge
+        is_issue = trust.verdicts(score)
         suggested = np.where(score > 0, trust.rival, labels)
     else:
         score = extra["mean_loss"] = dynamics.difficulty("mean_loss").to_numpy()

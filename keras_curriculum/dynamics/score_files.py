@@ -14,6 +14,7 @@ def save_scores(scores: pd.Series, path: PathLike) -> None:
     positional = scores.index.equals(pd.RangeIndex(len(scores)))
     ids = make_index(None if positional else scores.index, len(scores))
     fields = storage.identity_fields(Identity(ids, scores.attrs.get("fingerprint", "")))
+    fields["given_ids"] = bool(scores.attrs.get("given_ids"))
     header = archives.header("scores", name=str(scores.name or "score"), **fields)
     archives.write(path, [("header", header), ("values", scores.to_numpy("float64"))])
 
@@ -25,6 +26,5 @@ def load_scores(path: PathLike) -> pd.Series:
         scores = pd.Series(
             archive["values"], storage.read_identity(header).ids, name=header["name"]
         )
-    if header["fingerprint"]:
-        scores.attrs["fingerprint"] = header["fingerprint"]
+    scores.attrs = {key: header[key] for key in ("fingerprint", "given_ids") if header.get(key)}
     return scores

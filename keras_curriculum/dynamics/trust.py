@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from keras_curriculum.dynamics.ordering import standing_in_class
+
 if TYPE_CHECKING:
     from keras_curriculum.dynamics.record import Dynamics
 
@@ -119,7 +121,9 @@ class Trust:
         margins, rivals, sureness = self._latest[:, known]
         given, against = labels[rows][known].astype(int), margins < 0
         predicted = np.where(against, rivals.astype(int), given)
-        standing = _standing_in_class(sureness, predicted)
+        by_class, shares = standing_in_class(np.argsort(-sureness, kind="stable"), predicted)
+        standing = np.empty_like(shares)
+        standing[by_class] = shares
         reading = Reading(
             contradicted=float(against.mean()),
             surely_contradicted=float(against[standing < _SURE_SHARE].mean()),
@@ -164,6 +168,10 @@ class Trust:
             return (self._suspicion / self._weight).astype("float32")
 
     def verdicts(self, suspicion: np.ndarray) -> np.ndarray:
+        """The labels to call wrong: the suspects, if the model is fit to judge."""
+        return self.suspects(suspicion) & self.can_judge
+
+    def suspects(self, suspicion: np.ndarray) -> np.ndarray:
         """The most suspect of the contradicted labels, as many as the estimated noise."""
         count = round(self.noise * np.count_nonzero(self._weight))
         contradicted = suspicion > 0
@@ -190,15 +198,6 @@ def _in_unlearned_class(margin: np.ndarray, labels: np.ndarray, num_classes: int
         for rows in (~np.isnan(margin), margin >= 0)
     )
     return (agreed < _LEARNED_SHARE * seen)[labels]
-
-
-def _standing_in_class(sureness: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """From 0 for the surest prediction of a class towards 1 for its least sure."""
-    sizes = np.bincount(predicted)
-    places = np.arange(len(predicted)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    standing = np.empty(len(predicted))
-    standing[np.lexsort((-sureness, predicted))] = places / np.repeat(sizes, sizes)
-    return standing
 
 
 def _pair_bonus(predicted: np.ndarray, given: np.ndarray, num_classes: int) -> np.ndarray:

@@ -191,6 +191,11 @@ class _HighwayConv(HighwayBase):
         **kwargs: Any,
     ) -> None:
         super().__init__(activation, gate_bias, gate_penalty, **kwargs)
+        if self.rank == 2 and kernel_size in range(16, 4097, 2):
+            raise ValueError(
+                "A Highway layer keeps the channels of its input, so it takes no `filters`. If you "
+                f"mean so large a kernel, pass a tuple. Received: kernel_size={kernel_size}"
+            )
         sizes = kernel_size if isinstance(kernel_size, Sequence) else [kernel_size] * self.rank
         self.kernel_size = tuple(check_count("kernel_size", size) for size in sizes)
         if len(self.kernel_size) != self.rank:

@@ -33,8 +33,12 @@ class Auto(Policy):
         doubted = left_out = np.zeros(size, bool)
         noise, focus = 0.0, self.focus and dynamics.num_epochs > 0
         if dynamics.is_classifier and (trust := dynamics.running(Trust)).readings:
-            doubted, noise = trust.verdicts(trust.suspicion()), trust.noise
-            if self.leave_out and _is_time_to_leave_out(trust.readings, context):
+            doubted, noise = trust.suspects(trust.suspicion()), trust.noise
+            if (
+                self.leave_out
+                and trust.can_judge
+                and _is_time_to_leave_out(trust.readings, context)
+            ):
                 left_out = doubted
             elif trust.readings[-1].shows_noise:
                 focus = False  # High losses may be wrong labels, and no verdict is in yet.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from keras_curriculum.dynamics.epoch import compact
+from keras_curriculum.dynamics.ordering import rising_order, standing_in_class
 
 # Bounds the planning time: a longer epoch holds its pool still for a few steps at a time.
 _MAX_POOL_CHANGES = 2048
@@ -28,14 +28,11 @@ def rank(
     """
     shuffled = rng.permutation(len(difficulty))
     keys = np.where(np.isnan(difficulty), np.inf, difficulty)[shuffled]
-    order = shuffled[np.argsort(-keys if hard_first else keys)]
+    order = shuffled[rising_order(-keys if hard_first else keys)]
     if labels is None:
         return order
-    classes = compact(labels.astype("int32") + 1)[order]
-    by_class = order[np.argsort(classes, kind="stable")]
-    sizes = np.bincount(classes)
-    place_in_class = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return by_class[np.argsort(place_in_class / np.repeat(sizes, sizes))]
+    by_class, standing = standing_in_class(order, labels)
+    return by_class[rising_order(standing.astype("float32"))]
 
 
 def draw(pool: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:

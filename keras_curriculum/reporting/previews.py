@@ -84,7 +84,8 @@ def preview(value: Any) -> Preview:
     if isinstance(value, Image.Image):
         return _thumbnail(value.convert("RGB"))
     if isinstance(value, Mapping):
-        value = ", ".join(f"{key}: {part}" for key, part in value.items())
+        parts = (f"{v:.6g}" if isinstance(v, float) else v for v in value.values())
+        value = ", ".join(f"{key}: {part}" for key, part in zip(value, parts, strict=True))
     if not isinstance(value, str | os.PathLike):
         array = np.asarray(value)
         if array.dtype.kind in "biuf" and (image := _as_image(array)) is not None:
