@@ -54,6 +54,19 @@ def test_it_leaves_out_what_label_issues_flags(classes):
     assert len(plan_after(logits, y, leave_out=False).rescore or []) == 0
 
 
+@pytest.mark.parametrize("epochs", [2, 7, 8])
+def test_a_narrow_verdict_counts_in_full_only_after_eight_epochs(epochs):
+    _, y, true = blobs(6000, 10, wrong=0.3)
+    logits = [simulated_logits(true, 10, 0, strength=2.5)] * epochs
+    plan = plan_after(logits, y, epochs=2 * epochs)
+    issues = kc.Dynamics.from_logits(logits, y).label_issues()
+    flagged, contradicted = issues["is_issue"].sum(), (logits[0].argmax(axis=1) != y).sum()
+    assert flagged < 0.8 * contradicted
+    expected = flagged if epochs == 8 else flagged**2 / contradicted
+    assert len(plan.rescore) == pytest.approx(expected, abs=1)
+    assert_array_equal(plan.rescore, np.sort(issues.index[: len(plan.rescore)]))
+
+
 def test_a_weak_model_s_errors_are_not_taken_for_noise():
     true = np.arange(5000) % 10
     logits = [simulated_logits(true, 10, seed, strength=1.5) for seed in range(4)]

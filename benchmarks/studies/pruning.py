@@ -16,9 +16,9 @@ from benchmarks import cells, datasets
 from benchmarks.studies import common
 from benchmarks.workloads import compiled
 
-# Width, Highway layers, epochs, gate penalty and peak learning rate.
-SETTINGS = {"dense": (128, 40, 5, 0.3, 1.5e-3), "conv": (48, 8, 4, 0.3, 4e-3)}
-MAX_DROP = 0.002
+# Width, Highway layers, epochs, peak learning rate, and the share of weights to keep.
+SETTINGS = {"dense": (128, 40, 5, 1.5e-3, 0.1), "conv": (48, 8, 4, 4e-3, 0.15)}
+GATE_PENALTY, L2 = 0.03, 1e-4
 
 
 def network(kind: str, width: int, middle: list[keras.Layer]) -> list[keras.Layer]:
@@ -61,10 +61,8 @@ def speed_up(original: keras.Model, pruned: keras.Model, x: np.ndarray) -> float
 
 
 def measure(study: common.Study, options: argparse.Namespace, kind: str, seed: int) -> cells.Cell:
-    width, depth, epochs, penalty, rate = study.scale(SETTINGS[kind], (16, 2, 1, 0.3, 1e-2))
+    width, depth, epochs, rate, kept = study.scale(SETTINGS[kind], (16, 2, 1, 1e-2, 0.95))
     data = study.fashion(60_000) if kind == "dense" else datasets.cifar(options.data)
-    held = len(data.y) // 12
-    validation, data = (data.x[:held], data.y[:held]), data.subset(slice(held, None))
     steps, shape = epochs * -(-len(data.y) // common.BATCH_SIZE), data.x.shape[1:]
 
     def trained(make_stack: Any) -> keras.Model:
@@ -73,22 +71,27 @@ def measure(study: common.Study, options: argparse.Namespace, kind: str, seed: i
         model.fit(data.x, data.y, common.BATCH_SIZE, epochs, verbose=0)
         return model
 
-    def highway(penalty: float) -> list[keras.Layer]:
+    def highway(penalty: float, l2: float) -> list[keras.Layer]:
         layer = kc.layers.Highway if kind == "dense" else kc.layers.HighwayConv2D
-        return network(
-            kind, width, [layer(gate_bias=-3, gate_penalty=penalty) for _ in range(depth)]
-        )
+        options = {
+            "gate_penalty": penalty,
+            "kernel_regularizer": keras.regularizers.L2(l2) if l2 else None,
+        }
+        return network(kind, width, [layer(gate_bias=-3, **options) for _ in range(depth)])
 
     def accuracy(model: keras.Model) -> float:
         return 100 * model.evaluate(*data.test, batch_size=500, verbose=0)[1]
 
-    unpenalized, penalized = trained(lambda: highway(0)), trained(lambda: highway(penalty))
+    unpenalized, l2_only = trained(lambda: highway(0, 0)), trained(lambda: highway(0, L2))
+    penalized = trained(lambda: highway(GATE_PENALTY, L2))
+    size = int(kept * penalized.count_params())
     pruned, report = kc.prune_highway(
-        penalized, data.x[:2000], validation_data=validation, max_drop=MAX_DROP, return_report=True
+        penalized, data.x[:2000], max_weights=size, return_report=True
     )
     control = trained(lambda: plain_of_size(kind, width, shape, pruned.count_params()))
     return {
         "unpenalized": accuracy(unpenalized),
+        "l2_only": accuracy(l2_only),
         "penalized": accuracy(penalized),
         "pruned": accuracy(pruned),
         "plain_control": accuracy(control),

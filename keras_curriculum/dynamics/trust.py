@@ -171,9 +171,9 @@ class Trust:
         """The labels to call wrong: the suspects, if the model is fit to judge."""
         return self.suspects(suspicion) & self.can_judge
 
-    def suspects(self, suspicion: np.ndarray) -> np.ndarray:
-        """The most suspect of the contradicted labels, as many as the estimated noise."""
-        count = round(self.noise * np.count_nonzero(self._weight))
+    def suspects(self, suspicion: np.ndarray, share: float = 1) -> np.ndarray:
+        """The most suspect of the contradicted labels, as many as `share` of the noise."""
+        count = round(share * self.noise * np.count_nonzero(self._weight))
         contradicted = suspicion > 0
         if not 0 < count < np.count_nonzero(contradicted):
             return contradicted & (count > 0)

@@ -9,6 +9,7 @@ from keras_curriculum.policies.drawing import draw, draw_at_rates
 _MAX_CONTRADICTED = 0.6  # A weaker model cannot tell wrong labels from its own errors.
 _DECISIVE_SHARPNESS = 2.0
 _LATEST_START = 1 / 3
+_EPOCHS_TO_FULL_TRUST = 8
 _BASE_RATE, _MAX_RATE, _BASE_ERROR = 0.25, 4.0, 0.03
 
 
@@ -33,13 +34,11 @@ class Auto(Policy):
         doubted = left_out = np.zeros(size, bool)
         noise, focus = 0.0, self.focus and dynamics.num_epochs > 0
         if dynamics.is_classifier and (trust := dynamics.running(Trust)).readings:
-            doubted, noise = trust.suspects(trust.suspicion()), trust.noise
-            if (
-                self.leave_out
-                and trust.can_judge
-                and _is_time_to_leave_out(trust.readings, context)
-            ):
-                left_out = doubted
+            suspicion = trust.suspicion()
+            doubted, noise = trust.suspects(suspicion), trust.noise
+            may_leave_out = self.leave_out and trust.can_judge
+            if may_leave_out and (share := _share_to_leave_out(trust.readings, context)):
+                left_out = doubted if share == 1 else trust.suspects(suspicion, share)
             elif trust.readings[-1].shows_noise:
                 focus = False  # High losses may be wrong labels, and no verdict is in yet.
         logs = {"estimated_noise": noise, "left_out": float(left_out.mean())}
@@ -54,16 +53,20 @@ class Auto(Policy):
         return Plan(rows, weights / weights.mean(), np.flatnonzero(left_out), logs)
 
 
-def _is_time_to_leave_out(readings: list[Reading], context: Context) -> bool:
+def _share_to_leave_out(readings: list[Reading], context: Context) -> float:
     """A weak model's verdict improves with time, so it waits, but not into memorization."""
-    latest = readings[-1]
-    if any(reading.left_out for reading in readings):
-        return True
-    if context.dynamics.num_epochs < 2 or latest.contradicted > _MAX_CONTRADICTED:
-        return False
+    plain = [reading for reading in readings if not reading.left_out]
+    latest, epochs = plain[-1], context.dynamics.num_epochs
     is_decisive = latest.sharpness > _DECISIVE_SHARPNESS
-    is_fading = latest.weight < max(reading.weight for reading in readings) / 2
-    return latest.shows_noise and (is_decisive or is_fading or context.progress() >= _LATEST_START)
+    is_fading = latest.weight < max(reading.weight for reading in plain) / 2
+    if len(plain) == len(readings):
+        is_proven = epochs >= 2 and latest.contradicted <= _MAX_CONTRADICTED and latest.shows_noise
+        if not is_proven or not (is_decisive or is_fading or context.progress() >= _LATEST_START):
+            return 0
+    if is_decisive or is_fading or epochs >= _EPOCHS_TO_FULL_TRUST:
+        return 1
+    # A short run has little time to memorize, and loses more by hard examples that are left out.
+    return latest.noise / latest.contradicted
 
 
 def _need(context: Context, kept: np.ndarray) -> np.ndarray:
