@@ -287,3 +287,15 @@ def test_mistaken_arguments_are_named():
         kc.Curriculum(x, y, 8)
     with pytest.raises(ValueError, match="must be a list"):
         kc.Curriculum((x, y), 8, class_names={0: "a", 1: "b", 2: "c"})
+
+
+def test_an_array_above_two_gigabytes_is_read_by_row():
+    rows = np.arange(2100, dtype="float32")
+    x = np.broadcast_to(rows[:, None], (2100, 2**18))  # Large in all but memory.
+    assert x.nbytes > 2**31
+    model, _ = witnessed_model()
+    options = {"batch_transform": lambda x, y: (x[:, :1], y), "steps_per_epoch": 2}
+    dynamics = record(model, (x, 0 * rows), batch_size=4, **options)
+    drawn = dynamics.counts[0] > 0
+    assert drawn.sum() == 8
+    assert_allclose(dynamics.loss[0, drawn], rows[drawn] ** 2)
