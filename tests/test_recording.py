@@ -59,6 +59,15 @@ def test_class_values_match_their_definitions():
         assert_allclose(dynamics.values(name, 0), values, atol=1e-5, err_msg=name)
 
 
+def test_a_layer_that_misstates_its_width_is_recorded_by_what_it_gives():
+    inner = linear_model()
+    model = keras.Sequential([inner, keras.layers.Lambda(lambda z: z, output_shape=(2,))])
+    model.compile(keras.optimizers.SGD(0.0), inner.loss)
+    assert model.output_shape == (None, 2)
+    recorded = record(model, (X, Y)).values("confidence", 0)
+    assert_allclose(recorded, softmax(logits(inner, X), axis=1)[ONE_HOT > 0], atol=1e-5)
+
+
 def test_recording_changes_neither_weights_nor_metrics():
     order = np.random.default_rng(0).permutation(103)
 

@@ -25,7 +25,7 @@ def unpack(batch: Any) -> tuple[Any, Any, Any]:
     return keras.utils.unpack_x_y_sample_weight(batch)
 
 
-def _count_kept_logits(model: keras.Model, loss: Any, num_rows: int) -> int:
+def _count_logit_columns(model: keras.Model, loss: Any, num_rows: int) -> int:
     """The columns of logits to keep: 0 unless their number is certain, and all rows' fit."""
     outputs = getattr(model, "outputs", None) or []
     if len(outputs) != 1 or type(model).train_step is not keras.Model.train_step:
@@ -56,9 +56,9 @@ class Meter:
         self.model, self.output = model, output
         self.loss = model.loss if loss is None else loss
         self._loss_weights = read_loss_weights(model) if loss is None else None
-        self._is_classifier = False
-        self._kept_logits = _count_kept_logits(model, self.loss, num_rows)
-        self.width = len(COLUMNS) + self._kept_logits
+        self._is_classifier = self._keeps_logits = False
+        self._logit_columns = _count_logit_columns(model, self.loss, num_rows)
+        self.width = len(COLUMNS) + self._logit_columns
 
     def table(self, x: Any, y: Any, y_pred: Any, masks: list[Any], sent: Any = None) -> Any:
         """`width` values per row. `sent` is the `(x, y)` to take signatures of, if any."""
@@ -70,13 +70,13 @@ class Meter:
         table = ops.stack([values.get(name, values["loss"]) for name in COLUMNS], axis=1)
         if "logits" in values:
             return ops.concatenate([table, values["logits"]], axis=1)
-        return ops.pad(table, [(0, 0), (0, self._kept_logits)]) if self._kept_logits else table
+        return ops.pad(table, [(0, 0), (0, self._logit_columns)]) if self._logit_columns else table
 
     def columns(self, table: np.ndarray) -> dict[str, np.ndarray]:
         """The columns that apply to this model, by name."""
         names = ("loss", *_CLASS_COLUMNS) if self._is_classifier else ("loss",)
         values = {name: table[:, COLUMNS.index(name)] for name in names}
-        if self._is_classifier and self._kept_logits:
+        if self._keeps_logits:
             scores = values_from_logits(table[:, len(COLUMNS) : self.width], values["label"])
             return {**scores, "loss": values["loss"]}
         return values
@@ -95,8 +95,10 @@ class Meter:
             head, present = heads[chosen], per_head[chosen][1]
             label = classes.labels(head.y_true)
             logits = classes.logits(head.y_pred, classes.gives_probabilities(self.model, head))
+            # A custom layer may have declared another width than it gives.
+            self._keeps_logits = logits.shape[1] == self._logit_columns
             values |= (
-                {"logits": logits} if self._kept_logits else classes.class_values(label, logits)
+                {"logits": logits} if self._keeps_logits else classes.class_values(label, logits)
             )
             values["label"] = label if present is None else ops.where(present, label, -1.0)
         return values
