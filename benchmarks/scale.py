@@ -16,11 +16,13 @@ import psutil
 
 import keras_curriculum as kc
 from benchmarks import cells
+from keras_curriculum import signature
 from keras_curriculum.callbacks.keeper import Keeper
 from keras_curriculum.dynamics.epoch import EpochBuilder
 from keras_curriculum.dynamics.ids import Identity, make_index
 from keras_curriculum.dynamics.storage import Run
 from keras_curriculum.policies.base import checked_plan
+from keras_curriculum.recording.meter import COLUMNS
 
 CLASSES, EPOCHS, BATCH_SIZE = 1000, 20, 256
 POLICIES = {
@@ -37,12 +39,14 @@ POLICIES = {
 }
 
 
-def observe(rows: np.ndarray, noisy: bool, rng: np.random.Generator) -> dict[str, np.ndarray]:
+def observe(rows: np.ndarray, noisy: bool, rng: np.random.Generator) -> np.ndarray:
+    """The table that the steps would leave."""
     margin = 4 + 2 * rng.standard_normal(len(rows), "float32")
     margin = np.where(noisy & (rows % 4999 < 1000), -margin, margin)
     confidence, label = 1 / (1 + np.exp(-margin)), (rows % CLASSES).astype("float32")
     values = {"loss": -np.log(confidence), "margin": margin, "confidence": confidence}
-    return {**values, "el2n": 1 - confidence, "label": label, "rival": (label + 1) % CLASSES}
+    values |= {"el2n": 1 - confidence, "label": label, "rival": (label + 1) % CLASSES}
+    return np.stack([values.get(name, margin) for name in COLUMNS], axis=1)
 
 
 def write(size: int, task: str, folder: Path, epochs: int) -> cells.Cell:
@@ -59,11 +63,13 @@ def write(size: int, task: str, folder: Path, epochs: int) -> cells.Cell:
         passes = [plan.rows]
         if plan.rescore is not None:
             passes.append(plan.rescore[np.bincount(plan.rows, minlength=size)[plan.rescore] == 0])
-        values = [observe(rows, task != "auto_clean", rng) for rows in passes]
+        tables = [observe(rows, task != "auto_clean", rng) for rows in passes]
+        sent = tables[0][:, -2:].copy()
         with cells.stopwatch() as filing:
+            assert signature.agree(tables[0][:, -2:], sent)
             builder = EpochBuilder(keeper.dynamics.labels)
-            for rows, observed in zip(passes, values, strict=True):
-                builder.add(rows, observed)
+            for rows, table in zip(passes, tables, strict=True):
+                builder.add(rows, dict(zip(COLUMNS, table.T, strict=True)))
             built = builder.build(plan.rows, epoch)
             built.logs = plan.logs
             keeper.append(built)

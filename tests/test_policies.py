@@ -2,20 +2,23 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_curriculum as kc
 from keras_curriculum import policies
 from keras_curriculum.dynamics.epoch import EpochBuilder
 from keras_curriculum.dynamics.ids import Identity, make_index
+from keras_curriculum.dynamics.ordering import CACHED_ROWS, rising_order
 from keras_curriculum.dynamics.storage import Run
 from keras_curriculum.policies.base import checked_plan
 from keras_curriculum.policies.drawing import draw_paced, pool_size
 from tests import references as ref
 
 RNG = np.random.default_rng(0)
+NO_NAN = {"allow_nan": False}
 
 
 def context_after(losses=(), size=None, labels=None, logs=(), epochs=100, batch_size=1, **options):
@@ -69,6 +72,23 @@ def test_every_beginning_of_a_balanced_order_has_the_data_s_proportions(labels, 
         own, share = labels[order] == label, np.mean(labels == label)
         assert (np.diff(difficulty[order][own]) > 0).all()
         assert_allclose(np.cumsum(own), share * np.arange(1, len(own) + 1), atol=1 + 5 * share)
+
+
+@given(st.sampled_from([32, 64]).flatmap(lambda n: arrays(f"float{n}", 40, elements=NO_NAN)))
+@example(1 + np.array([3, 1, 2, 1]) * 1e-12)
+def test_sorting_agrees_with_numpy_s_stable_sort(keys):
+    assert_array_equal(rising_order(keys), np.argsort(keys, kind="stable"))
+
+
+def test_a_pool_beyond_the_cache_is_drawn_in_whole_passes_and_well_mixed():
+    size = CACHED_ROWS + 7
+    rows = 3 * np.arange(size)
+    first, second, rest = np.split(policies.draw(rows, 2 * size + 99, RNG), [size, 2 * size])
+    assert_array_equal(np.sort([first, second]), [rows, rows])
+    assert len(set(rest)) == 99
+    # Independent orders correlate with a standard error of 1 / sqrt(size), which is 0.001.
+    orders = [rows, first, second, np.roll(first, 1), first % 2]
+    assert_allclose(np.corrcoef(orders), np.eye(5), atol=0.005)
 
 
 @given(st.lists(st.integers(3, 30), min_size=1, max_size=25), st.integers(0, 99))

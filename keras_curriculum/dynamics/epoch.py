@@ -40,25 +40,22 @@ class EpochBuilder:
         self.observed = np.zeros(len(labels), bool)
 
     def add(self, rows: np.ndarray, values: Mapping[str, np.ndarray]) -> None:
-        none = len(rows)
-        first = np.full(len(self.observed), none, "int32")
-        np.minimum.at(first, rows, np.arange(len(rows), dtype="int32"))
-        new = np.flatnonzero((first < none) & ~self.observed)
-        positions = first.take(new).astype("intp")
+        positions = np.arange(len(rows), dtype="int32")
+        first = np.where(self.observed, np.int32(-1), np.int32(len(rows)))
+        np.minimum.at(first, rows, positions)
+        is_new = first.take(rows) == positions
+        new, chosen = _where(is_new, rows)
         self.observed[new] = True
-        self._loss[new] = values["loss"].take(positions)
+        self._loss[new] = values["loss"][chosen]
         if "label" not in values:
             return
         if not self._class_values:
             self._class_values = {name: np.full_like(self._loss, np.nan) for name in CLASS_VALUES}
             self._class_values["rival"] = np.full(len(self._loss), -1, "int32")
-        labels = values["label"].take(positions)
-        labelled = labels >= 0
-        if not labelled.all():
-            new, positions, labels = new[labelled], positions[labelled], labels[labelled]
-        self._labels[new] = labels
-        for name, array in self._class_values.items():
-            array[new] = values[name].take(positions)
+        if not (is_labelled := values["label"] >= 0).all():
+            new, chosen = _where(is_new & is_labelled, rows)
+        for name, array in {"label": self._labels, **self._class_values}.items():
+            array[new] = values[name][chosen].astype(array.dtype)
 
     def build(self, trained_rows: np.ndarray, fit_epoch: int, by_inference: bool = False) -> Epoch:
         counts = np.bincount(trained_rows, minlength=len(self._loss))
@@ -68,6 +65,12 @@ class EpochBuilder:
         if not np.array_equal(self._labels, self._known_labels):
             arrays["labels"] = compact(self._labels)
         return Epoch(arrays, fit_epoch, by_inference)
+
+
+def _where(mask: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | slice]:
+    """The rows under the mask, and an index that picks them faster than the mask would."""
+    index = slice(None) if mask.all() else np.flatnonzero(mask)
+    return rows[index], index
 
 
 def values_from_logits(logits: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:

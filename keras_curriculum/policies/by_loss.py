@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from keras_curriculum.dynamics.ordering import shuffled
 from keras_curriculum.errors import check_share
 from keras_curriculum.policies.base import Context, Plan, Policy, Shuffle
 from keras_curriculum.policies.drawing import draw, pool_size, rank
@@ -69,7 +70,7 @@ class HardMining(HardestPool):
         return context.difficulty("last_loss")
 
     def _pool(self, order: np.ndarray, size: int, context: Context) -> np.ndarray:
-        extra = context.rng.permutation(order[size:])[: int(self.random_share * len(order))]
+        extra = shuffled(order[size:], context.rng)[: int(self.random_share * len(order))]
         return np.concatenate([order[:size], extra])
 
 
@@ -100,7 +101,7 @@ class InfoBatch(Policy):
         easy, rest = np.flatnonzero(learned), np.flatnonzero(~learned)
         passes: list[np.ndarray] = []
         while sum(map(len, passes)) < context.size:
-            kept = context.rng.permutation(easy)[: int(keep * len(easy))]
-            passes.append(context.rng.permutation(np.concatenate([rest, kept])))
+            kept = shuffled(easy, context.rng)[: int(keep * len(easy))]
+            passes.append(shuffled(np.concatenate([rest, kept]), context.rng))
         rows = np.concatenate(passes)[: context.size]
         return Plan(rows, np.where(learned[rows], 1 / keep, 1))

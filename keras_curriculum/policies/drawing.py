@@ -5,7 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from keras_curriculum.dynamics.ordering import rising_order, standing_in_class
+from keras_curriculum.dynamics.ordering import (
+    CACHED_ROWS,
+    rising_order,
+    shuffled,
+    standing_in_class,
+)
 
 # Bounds the planning time: a longer epoch holds its pool still for a few steps at a time.
 _MAX_POOL_CHANGES = 2048
@@ -26,13 +31,13 @@ def rank(
     >>> rank(np.array([0.3, np.nan, 0.1]), np.random.default_rng(0)).tolist()
     [2, 0, 1]
     """
-    shuffled = rng.permutation(len(difficulty))
-    keys = np.where(np.isnan(difficulty), np.inf, difficulty)[shuffled]
-    order = shuffled[rising_order(-keys if hard_first else keys)]
+    order = shuffled(np.arange(len(difficulty)), rng)
+    keys = np.where(np.isnan(difficulty), np.inf, difficulty).take(order)
+    order = order.take(rising_order(-keys if hard_first else keys))
     if labels is None:
         return order
     by_class, standing = standing_in_class(order, labels)
-    return by_class[rising_order(standing.astype("float32"))]
+    return by_class.take(rising_order(standing.astype("float32")))
 
 
 def draw(pool: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -43,7 +48,13 @@ def draw(pool: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """
     if len(pool) == 0:
         raise ValueError("Cannot draw from an empty pool. Keep at least one row in it.")
-    passes = np.tile(pool, (math.ceil(size / len(pool)), 1))
+    num_passes = math.ceil(size / len(pool))
+    if len(pool) > CACHED_ROWS:
+        places = np.arange(len(pool))
+        return np.take(
+            pool, np.concatenate([shuffled(places, rng) for _ in range(num_passes)])[:size]
+        )
+    passes = np.tile(pool, (num_passes, 1))
     return rng.permuted(passes, axis=1, out=passes).ravel()[:size]
 
 
@@ -53,10 +64,10 @@ def draw_at_rates(rates: np.ndarray, size: int, rng: np.random.Generator) -> np.
     >>> sorted(draw_at_rates(np.array([1, 0, 3]), 4, np.random.default_rng(0)).tolist())
     [0, 2, 2, 2]
     """
-    order = rng.permutation(len(rates))
+    order = shuffled(np.arange(len(rates)), rng)
     ends = np.cumsum(rates[order], dtype="float64")
     marks = np.minimum(np.floor(ends / ends[-1] * size + rng.random()), size).astype("int64")
-    return rng.permutation(np.repeat(order, np.diff(marks, prepend=0)))
+    return shuffled(np.repeat(order, np.diff(marks, prepend=0)), rng)
 
 
 def pool_size(share: float, num_examples: int, batch_size: int) -> int:
@@ -96,13 +107,13 @@ def draw_paced(
         if wanted >= waiting:
             passes, rest = divmod(wanted - waiting, pool)
             fresh = draw(np.arange(pool), (passes + 1) * pool, rng)
-            drawn += [rng.permutation(bag[:waiting]), fresh[: passes * pool + rest]]
+            drawn += [shuffled(bag[:waiting], rng), fresh[: passes * pool + rest]]
             waiting = pool - rest
             bag[:waiting] = fresh[-waiting:]
         else:
             drawn.append(_take_from_bag(bag[:waiting], wanted, rng))
             waiting -= wanted
-    return order[np.concatenate(drawn)]
+    return order.take(np.concatenate(drawn))
 
 
 def _take_from_bag(bag: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
