@@ -15,7 +15,6 @@ import keras_curriculum as kc
 from keras_curriculum.layers import Highway, HighwayConv1D, HighwayConv2D
 from tests.helpers import blobs, linear_model, record, run_python
 
-RNG = np.random.default_rng(0)
 CASES = [
     (Highway, (6, 4)),
     (Highway, (6, 3, 2, 4)),
@@ -51,7 +50,7 @@ def read_events(folder):
 @pytest.mark.core
 @pytest.mark.parametrize(("kind", "shape"), CASES)
 def test_formula_and_round_trip(kind, shape, tmp_path):
-    x = RNG.normal(size=shape).astype("float32")
+    x = np.random.default_rng(0).normal(size=shape).astype("float32")
     layer = kind(gate_penalty=0.5, kernel_initializer=keras.initializers.HeNormal(seed=3))
     model = keras.Sequential([keras.Input(shape[1:]), layer])
     expected, gate = by_hand(layer, x)
@@ -68,7 +67,8 @@ def test_formula_and_round_trip(kind, shape, tmp_path):
 @pytest.mark.core
 @pytest.mark.parametrize(("kind", "shape"), CASES[::2])
 def test_mixed_precision(kind, shape):
-    x, layer = RNG.normal(size=shape).astype("float32"), kind(dtype="mixed_float16", gate_penalty=1)
+    x = np.random.default_rng(0).normal(size=shape).astype("float32")
+    layer = kind(dtype="mixed_float16", gate_penalty=1)
     output = layer(x)
     assert keras.backend.standardize_dtype(output.dtype) == "float16"
     assert layer.kernel.dtype == "float32"
