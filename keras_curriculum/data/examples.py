@@ -54,6 +54,7 @@ def lazy_options() -> tf.data.Options:
     options.deterministic = True
     options.experimental_warm_start = False
     options.experimental_optimization.inject_prefetch = False
+    options.experimental_optimization.map_parallelization = False  # It reads ahead.
     return options
 
 
