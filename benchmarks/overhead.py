@@ -1,6 +1,7 @@
 """What recording and selecting cost: arms take turns by epoch, and the median ratio is quoted."""
 
 import argparse
+import itertools
 import queue
 import threading
 import time
@@ -9,7 +10,9 @@ from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 import tensorflow as tf
+from scipy.stats.mstats import median_cihs
 
 import keras_curriculum as kc
 from benchmarks import cells
@@ -87,8 +90,6 @@ def rho_floor(workload: Workload, steps: int) -> Arm:
 
 def make_arms(options: argparse.Namespace, name: str, case: str) -> Iterator[tuple[str, Arm]]:
     workload = Workload.load(options, name, "uniform40" if case == "auto_noisy" else "clean")
-    if name == "cifar":
-        workload = workload.subset(slice(10_000))
     x, y = workload.data.x, workload.data.y
     if case == "rho":
         yield "base", rho_floor(workload, -(-len(y) // 320))
@@ -115,21 +116,37 @@ def measure(options: argparse.Namespace, backend: str, name: str, case: str) -> 
     for turn in range(warmup + options.rounds):
         for arm in list(arms)[:: 1 if turn % 2 else -1]:
             seconds[arm].append(arms[arm]())
-    seconds = {arm: np.array(values[warmup:]) for arm, values in seconds.items()}
-    faster = min(seconds["base"], seconds.get("arrays", seconds["base"]), key=np.median)
-    ratios = {arm: np.median(values / faster) for arm, values in seconds.items()}
-    return {"seconds": np.median(faster), **ratios}
+    return {"seconds": {arm: values[warmup:] for arm, values in seconds.items()}}
+
+
+def ratios(seconds: dict[str, list[float]], **cell: str) -> Iterator[cells.Cell]:
+    """Each arm against each plain one: the median ratio of the rounds, with its 95% interval."""
+    bases = [arm for arm in seconds if arm in ("base", "arrays")]
+    for base, arm in itertools.product(bases, [arm for arm in seconds if arm not in bases]):
+        by_round = np.divide(seconds[arm], seconds[base])
+        low, high = median_cihs(by_round)
+        against = {"against": base, "its_seconds": np.median(seconds[base])}
+        yield {
+            **cell,
+            "arm": arm,
+            **against,
+            "ratio": np.median(by_round),
+            "low": low,
+            "high": high,
+        }
 
 
 def main() -> None:
     parser = cells.parser(__doc__)
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=21)
     options, backend = parser.parse_args(), keras.backend.backend()
     grid = cells.grid(backend=[backend], name=["fashion"], case=["recording"])
     if backend == "tensorflow":
         grid += cells.grid(backend=[backend], name=["fashion"], case=["rho", "auto", "auto_noisy"])
         grid += cells.grid(backend=[backend], name=["cifar"], case=["recording"])
-    cells.show(cells.run_cells("overhead", grid, measure, options).set_index("backend").round(3))
+    results = cells.run_cells("overhead", grid, measure, options)
+    rows = [row for cell in results.to_dict("records") for row in ratios(**cell)]
+    cells.show(pd.DataFrame(rows).set_index("backend").round(3))
 
 
 if __name__ == "__main__":
