@@ -16,7 +16,7 @@ from scipy.stats.mstats import median_cihs
 
 import keras_curriculum as kc
 from benchmarks import cells
-from benchmarks.workloads import Workload
+from benchmarks.workloads import Workload, untuned
 
 Arm = Callable[[], float]
 
@@ -75,7 +75,7 @@ def rho_floor(workload: Workload, steps: int) -> Arm:
     """Plain steps on 32 rows, and as many compiled forward passes over 320."""
     x, y = workload.data.x, workload.data.y
     batches = tf.data.Dataset.from_tensor_slices((x[: 32 * steps], y[: 32 * steps])).batch(32)
-    train = plain(workload, batches.cache(), shuffle=False)
+    train = plain(workload, untuned(batches.cache()), shuffle=False)
     model, candidates = workload.build_model(), tf.constant(x[:320])
     forward = tf.function(lambda batch: model(batch, training=False))
 
