@@ -225,3 +225,8 @@ def test_a_finished_run_does_not_keep_its_data_alive():
     del x
     gc.collect()
     assert reference() is None
+
+
+def test_arrays_are_served_without_the_tuner_that_stalls_epochs():
+    dataset = kc.Curriculum(numbered(8), 4, transform=lambda x, y: (x, y)).dataset
+    assert dataset.options().autotune.enabled is False

@@ -1,6 +1,7 @@
 """The user's data with its ids and transforms: any rows in, batches for the model out."""
 
 import inspect
+import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -48,13 +49,15 @@ def finished(step: Any) -> tf.Tensor:
     return tf.constant(1.0)
 
 
-def lazy_options() -> tf.data.Options:
+def lazy_options(source: Source) -> tf.data.Options:
     """Nothing is read until it is asked for, and order is kept."""
     options = tf.data.Options()
     options.deterministic = True
     options.experimental_warm_start = False
     options.experimental_optimization.inject_prefetch = False
     options.experimental_optimization.map_parallelization = False  # It reads ahead.
+    # A pass can end with seconds of waiting for the tuner. Only a user's own pipeline needs it.
+    options.autotune.enabled = isinstance(source, Stream)
     return options
 
 
@@ -158,7 +161,7 @@ class Examples:
         if each is None:
             return dataset, False
         dataset = dataset.unbatch().enumerate()
-        dataset = dataset.map(lambda n, raw: each(raw, progress(n // batch_size)), tf.data.AUTOTUNE)
+        dataset = dataset.map(lambda n, raw: each(raw, progress(n // batch_size)), os.cpu_count())
         if self.padding is None:
             return dataset.batch(batch_size), True
         specs, padding = dataset.element_spec, self.padding
@@ -197,7 +200,7 @@ class Examples:
                 return dataset if is_cut else dataset.rebatch(batch_size)
 
             reader = tf.data.Dataset.range(1).flat_map(open_rows).prefetch(2)
-            self._readers[batch_size] = reader.with_options(lazy_options())
+            self._readers[batch_size] = reader.with_options(lazy_options(self.source))
         yield from self._readers[batch_size]
 
     def _next_rows(self) -> np.ndarray:

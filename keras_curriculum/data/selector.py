@@ -166,7 +166,7 @@ class Selector:
             tf.data.Dataset.zip(batches, ticks)
             .map(lambda batch, _: batch)
             .apply(tf.data.experimental.assert_cardinality(self.steps))
-            .with_options(lazy_options())
+            .with_options(lazy_options(self._examples.source))
         )
         dataset.selector = self  # The pipeline itself refers to us only weakly.
         for method in _MISPLACED:
