@@ -57,8 +57,9 @@ def measure(options: argparse.Namespace, seed: int) -> cells.Cell:
             verbose=0,
         )
     keras.utils.set_random_seed(seed)
+    batches = target.plain_dataset(32)
     model, uniform = target.build_model(), Curve(target)
-    model.fit(*data, batch_size=32, epochs=UNIFORM_EPOCHS, verbose=0, callbacks=[uniform])
+    model.fit(batches, epochs=UNIFORM_EPOCHS, shuffle=False, verbose=0, callbacks=[uniform])
     goal = uniform.best()
 
     keras.utils.set_random_seed(seed)

@@ -127,10 +127,10 @@ class Workload:
             schedule or rate,
         )
 
-    def plain_dataset(self) -> tf.data.Dataset:
+    def plain_dataset(self, batch_size: int = 0) -> tf.data.Dataset:
         """A good tf.data pipeline: shuffles row numbers and gathers whole batches."""
         x, y = tf.constant(self.data.x), tf.constant(self.data.y)
-        rows = tf.data.Dataset.range(len(y)).shuffle(len(y)).batch(self.batch_size)
+        rows = tf.data.Dataset.range(len(y)).shuffle(len(y)).batch(batch_size or self.batch_size)
         dataset = rows.map(lambda batch: (tf.gather(x, batch), tf.gather(y, batch)))
         return untuned((dataset.map(self.augment) if self.augment else dataset).prefetch(2))
 
