@@ -49,18 +49,6 @@ def finished(step: Any) -> tf.Tensor:
     return tf.constant(1.0)
 
 
-def lazy_options(source: Source) -> tf.data.Options:
-    """Nothing is read until it is asked for, and order is kept."""
-    options = tf.data.Options()
-    options.deterministic = True
-    options.experimental_warm_start = False
-    options.experimental_optimization.inject_prefetch = False
-    options.experimental_optimization.map_parallelization = False  # It reads ahead.
-    # A pass can end with seconds of waiting for the tuner. Only a user's own pipeline needs it.
-    options.autotune.enabled = isinstance(source, Stream)
-    return options
-
-
 class Examples:
     def __init__(
         self,
@@ -161,6 +149,7 @@ class Examples:
         if each is None:
             return dataset, False
         dataset = dataset.unbatch().enumerate()
+        # Without the tuner, `AUTOTUNE` would use 16 cores at most.
         dataset = dataset.map(lambda n, raw: each(raw, progress(n // batch_size)), os.cpu_count())
         if self.padding is None:
             return dataset.batch(batch_size), True
@@ -200,8 +189,19 @@ class Examples:
                 return dataset if is_cut else dataset.rebatch(batch_size)
 
             reader = tf.data.Dataset.range(1).flat_map(open_rows).prefetch(2)
-            self._readers[batch_size] = reader.with_options(lazy_options(self.source))
+            self._readers[batch_size] = reader.with_options(self.lazy_options())
         yield from self._readers[batch_size]
+
+    def lazy_options(self) -> tf.data.Options:
+        """Nothing is read until it is asked for, and order is kept."""
+        options = tf.data.Options()
+        options.deterministic = True
+        options.experimental_warm_start = False
+        options.experimental_optimization.inject_prefetch = False
+        options.experimental_optimization.map_parallelization = False  # It reads ahead.
+        # A pass can end with seconds of waiting for the tuner. Only a user's own pipeline needs it.
+        options.autotune.enabled = isinstance(self.source, Stream)
+        return options
 
     def _next_rows(self) -> np.ndarray:
         return self._rows_to_read

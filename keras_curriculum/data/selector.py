@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_curriculum import signature
-from keras_curriculum.data.examples import Examples, lazy_options, split
+from keras_curriculum.data.examples import Examples, split
 from keras_curriculum.data.source import call_python, without_autograph
 from keras_curriculum.data.weights import Weigher
 from keras_curriculum.errors import RecordingError, warn
@@ -166,7 +166,7 @@ class Selector:
             tf.data.Dataset.zip(batches, ticks)
             .map(lambda batch, _: batch)
             .apply(tf.data.experimental.assert_cardinality(self.steps))
-            .with_options(lazy_options(self._examples.source))
+            .with_options(self._examples.lazy_options())
         )
         dataset.selector = self  # The pipeline itself refers to us only weakly.
         for method in _MISPLACED:
