@@ -18,10 +18,10 @@ import keras_curriculum as kc
 from benchmarks import cells
 from keras_curriculum import signature
 from keras_curriculum.callbacks.keeper import Keeper
-from keras_curriculum.dynamics.epoch import EpochBuilder
-from keras_curriculum.dynamics.ids import Identity, make_index
-from keras_curriculum.dynamics.storage import Run
 from keras_curriculum.policies.base import checked_plan
+from keras_curriculum.record.epoch import EpochBuilder
+from keras_curriculum.record.ids import Identity, make_index
+from keras_curriculum.record.storage import Run
 from keras_curriculum.recording.meter import COLUMNS
 
 CLASSES, EPOCHS, BATCH_SIZE = 1000, 20, 256

@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING, Any
 
 from keras_curriculum import lazy, policies
-from keras_curriculum.dynamics.agreement import agreement, average_scores
-from keras_curriculum.dynamics.record import Dynamics
-from keras_curriculum.dynamics.score_files import load_scores, save_scores
+from keras_curriculum.dynamics import Dynamics
 from keras_curriculum.errors import CurriculumWarning, RecordingError, StorageError
 from keras_curriculum.policies import pacing
+from keras_curriculum.record.agreement import agreement, average_scores
+from keras_curriculum.record.score_files import load_scores, save_scores
 
 if TYPE_CHECKING:
     from keras_curriculum import layers

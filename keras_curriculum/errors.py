@@ -5,6 +5,8 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 
 class RecordingError(ValueError):
     """This setup cannot be recorded truthfully."""
@@ -47,6 +49,17 @@ def check_batch_size(value: Any) -> int:
             f"`Curriculum((x, y), 32)`. Received: a {type(value).__name__} as `batch_size`"
         )
     return check_count("batch_size", value)
+
+
+def check_labels(labels: np.ndarray, num_classes: int) -> None:
+    """Refuses class numbers that the model has no output for. Negative ones mean no label."""
+    beyond = np.nonzero(labels >= num_classes)
+    if len(beyond[0]):
+        raise RecordingError(
+            f"The data has the label {labels[beyond][0]:g}, but the model's {num_classes} outputs "
+            f"stand for the labels 0 to {num_classes - 1}. Number the classes from 0, give the "
+            "last layer more units, or name a void label as the loss's `ignore_class`."
+        )
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:

@@ -7,9 +7,9 @@ import keras
 
 from keras_curriculum.callbacks.keeper import Keeper
 from keras_curriculum.data.examples import Examples
-from keras_curriculum.dynamics.record import Dynamics
-from keras_curriculum.dynamics.storage import Run
+from keras_curriculum.dynamics import Dynamics
 from keras_curriculum.files import PathLike
+from keras_curriculum.record.storage import Run
 from keras_curriculum.recording import distribution
 from keras_curriculum.reporting.naming import listed_names
 from keras_curriculum.reporting.tensorboard import DynamicsBoard

@@ -13,10 +13,10 @@ from keras_curriculum.callbacks.scoring import ensure_built, score_rows
 from keras_curriculum.data.blending import refuse_blending
 from keras_curriculum.data.examples import Examples, Transform, split
 from keras_curriculum.data.selector import Selector, Serving
-from keras_curriculum.dynamics.epoch import EpochBuilder
 from keras_curriculum.errors import RecordingError, check_batch_size, check_count
 from keras_curriculum.files import PathLike
 from keras_curriculum.policies.base import Context, checked_plan
+from keras_curriculum.record.epoch import EpochBuilder
 from keras_curriculum.recording import distribution
 from keras_curriculum.recording.classes import may_classify
 from keras_curriculum.recording.hook import Hook
@@ -229,8 +229,9 @@ class Curriculum(Recorder):
         tap, plan = self._hook.tap, self._plan
         table, serving = self._checked_table(expected)
         rows = serving.rows[: len(table)]
-        builder = EpochBuilder(self.dynamics.labels)
-        builder.add(rows, tap.meter.columns(table))
+        builder = EpochBuilder(self.dynamics.lasting)
+        weights = {"weight": serving.weights[: len(rows)]} if plan.weights is not None else {}
+        builder.add(rows, tap.meter.columns(table) | weights)
         if plan.rescore is not None:
             wanted = np.zeros_like(builder.observed)
             wanted[plan.rescore] = True
@@ -239,7 +240,12 @@ class Curriculum(Recorder):
                 self.examples_forwarded += len(left_out)
         trained = rows[table[:, -1] > 0] if self._choice else rows
         self.examples_forwarded += len(rows) + (len(trained) if self._choice else 0)
-        epoch = builder.build(trained, self._epoch, by_inference=self._choice is not None)
+        epoch = builder.build(
+            np.bincount(trained, minlength=self.dynamics.num_examples),
+            self._epoch,
+            tap.meter.task,
+            by_inference=self._choice is not None,
+        )
         share = np.count_nonzero(epoch["counts"]) / self.dynamics.num_examples
         epoch.logs = {"data_share": float(share), **{k: float(v) for k, v in plan.logs.items()}}
         self._keeper.append(epoch)

@@ -8,11 +8,12 @@ from typing import Any
 
 import psutil
 
-from keras_curriculum.dynamics.epoch import Epoch
-from keras_curriculum.dynamics.record import Dynamics
-from keras_curriculum.dynamics.storage import Run, RunFolder
+from keras_curriculum.dynamics import Dynamics
 from keras_curriculum.errors import RecordingError, StorageError, warn
 from keras_curriculum.files import PathLike
+from keras_curriculum.record.epoch import Epoch
+from keras_curriculum.record.folder import RunFolder
+from keras_curriculum.record.storage import Run
 from keras_curriculum.recording import distribution
 
 _BYTES_PER_EXAMPLE_AND_EPOCH = 20
@@ -84,7 +85,7 @@ class Keeper:
     def append(self, epoch: Epoch) -> None:
         dynamics = self.dynamics
         if self._folder:
-            epoch = self._folder.append(dynamics.run, dynamics.num_epochs, epoch)
+            epoch = self._folder.append(epoch)
         dynamics.append(epoch)
 
     def add_logs(self, logs: Mapping[str, Any]) -> None:

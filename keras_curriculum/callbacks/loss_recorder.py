@@ -8,8 +8,8 @@ import numpy as np
 from keras_curriculum.callbacks.base import Logs, Recorder
 from keras_curriculum.callbacks.scoring import make_scorer, score_rows
 from keras_curriculum.data.examples import Examples, Transform
-from keras_curriculum.dynamics.epoch import EpochBuilder
 from keras_curriculum.files import PathLike
+from keras_curriculum.record.epoch import EpochBuilder
 
 
 class LossRecorder(Recorder):
@@ -61,7 +61,9 @@ class LossRecorder(Recorder):
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         rows = np.arange(self.dynamics.num_examples)
-        builder = EpochBuilder(self.dynamics.labels)
+        builder = EpochBuilder(self.dynamics.lasting)
         builder.add(rows, score_rows(self._scorer, self._examples, rows))
-        self._keeper.append(builder.build(rows[:0], epoch, by_inference=True))
+        self._keeper.append(
+            builder.build(0 * rows, epoch, self._scorer.meter.task, by_inference=True)
+        )
         super().on_epoch_end(epoch, logs)

@@ -12,8 +12,8 @@ from keras_curriculum.data import labels as label_reading
 from keras_curriculum.data.source import Source, call_python, spaced_rows, without_autograph
 from keras_curriculum.data.sources import as_source
 from keras_curriculum.data.stream import Stream
-from keras_curriculum.dynamics.ids import Identity, make_index
 from keras_curriculum.errors import check_batch_size
+from keras_curriculum.record.ids import Identity, make_index
 
 Transform = Callable[..., Any]
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from keras_curriculum.dynamics.trust import Reading, Trust
 from keras_curriculum.policies.base import Context, Plan, Policy
 from keras_curriculum.policies.drawing import draw, draw_at_rates
+from keras_curriculum.trust.trust import Reading, Trust
 
 _MAX_CONTRADICTED = 0.6  # A weaker model cannot tell wrong labels from its own errors.
 _DECISIVE_SHARPNESS = 2.0

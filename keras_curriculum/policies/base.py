@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from keras_curriculum.dynamics.record import Dynamics
-from keras_curriculum.dynamics.scores import RunningScore
 from keras_curriculum.policies.drawing import draw
+from keras_curriculum.record.record import Record
+from keras_curriculum.record.scores import RunningScore
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Context:
         size: The rows that a plan must have; by default the number of examples.
     """
 
-    dynamics: Dynamics
+    dynamics: Record
     epoch: int = 0
     epochs: int = 1
     batch_size: int = 32

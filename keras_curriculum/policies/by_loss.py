@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from keras_curriculum.dynamics.ordering import shuffled
 from keras_curriculum.errors import check_share
 from keras_curriculum.policies.base import Context, Plan, Policy, Shuffle
 from keras_curriculum.policies.drawing import draw, pool_size, rank
+from keras_curriculum.record.ordering import shuffled
 
 
 class HardestPool(Policy):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from keras_curriculum.dynamics.ordering import (
+from keras_curriculum.record.ordering import (
     CACHED_ROWS,
     rising_order,
     shuffled,

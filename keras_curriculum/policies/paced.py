@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from keras_curriculum.dynamics.scores import SCORES
 from keras_curriculum.errors import check_choice, check_count, check_share
 from keras_curriculum.policies.base import Context, Plan, Policy, Shuffle
 from keras_curriculum.policies.drawing import draw_paced, pool_size, rank
 from keras_curriculum.policies.pacing import Linear, Pacing
+from keras_curriculum.record.scores import SCORES
 
 _DEFAULT_PACING = Linear()
 

@@ -6,11 +6,11 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_curriculum.dynamics.epoch import values_from_logits
 from keras_curriculum.errors import RecordingError
 from keras_curriculum.recording import classes, losses
 from keras_curriculum.recording.heads import Head, find_heads, read_loss_weights
 from keras_curriculum.signature import signature
+from keras_curriculum.tasks.classes import class_values
 
 _CLASS_COLUMNS = ("label", "margin", "confidence", "el2n", "rival")
 COLUMNS = ("loss", *_CLASS_COLUMNS, "x_signature", "y_signature")
@@ -76,10 +76,15 @@ class Meter:
         """The columns that apply to this model, by name."""
         names = ("loss", *_CLASS_COLUMNS) if self._is_classifier else ("loss",)
         values = {name: table[:, COLUMNS.index(name)] for name in names}
+        values |= {n: values[n].astype("int32") for n in ("label", "rival") if n in values}
         if self._keeps_logits:
-            scores = values_from_logits(table[:, len(COLUMNS) : self.width], values["label"])
-            return {**scores, "loss": values["loss"]}
+            logits = table[:, len(COLUMNS) : self.width]
+            values |= class_values(logits, values["label"].clip(0, logits.shape[1] - 1), np)
         return values
+
+    @property
+    def task(self) -> str:
+        return "classes" if self._is_classifier else "loss_only"
 
     def heads(self, y: Any, y_pred: Any, masks: list[Any]) -> list[Head]:
         return find_heads(self.model, self.loss, self._loss_weights, y, y_pred, masks)

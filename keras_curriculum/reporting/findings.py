@@ -5,17 +5,17 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from keras_curriculum.dynamics.record import Dynamics
-from keras_curriculum.dynamics.trust import Trust
+from keras_curriculum.record.record import Record
+from keras_curriculum.trust.trust import Trust
 
 FEW_EPOCHS = 3
 
 
-def _count(part: int, dynamics: Dynamics) -> str:
+def _count(part: int, dynamics: Record) -> str:
     return f"{part:,} of {dynamics.num_examples:,} examples ({part / dynamics.num_examples:.1%})"
 
 
-def headline(dynamics: Dynamics, issues: pd.DataFrame) -> str:
+def headline(dynamics: Record, issues: pd.DataFrame) -> str:
     if not dynamics.is_classifier:
         return (
             "The examples are ranked by mean loss. This task has no single class per example, so "
@@ -49,7 +49,7 @@ def about_labels(issues: pd.DataFrame, name_of: Callable[[int], str]) -> list[st
 
 
 def about_learning(
-    dynamics: Dynamics, scores: pd.DataFrame, name_of: Callable[[int], str]
+    dynamics: Record, scores: pd.DataFrame, name_of: Callable[[int], str]
 ) -> list[str]:
     findings = []
     if dynamics.is_classifier:
@@ -78,7 +78,7 @@ def about_learning(
     return findings
 
 
-def about_policy(dynamics: Dynamics) -> list[str]:
+def about_policy(dynamics: Record) -> list[str]:
     logs, policy = dynamics.epochs[-1].logs, dynamics.run.policy
     if "estimated_noise" in logs and not dynamics.is_classifier:
         return ["Auto cannot judge this task's labels, so it left nothing out."]

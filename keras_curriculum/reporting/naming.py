@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from keras_curriculum.dynamics.record import Dynamics
+from keras_curriculum.record.record import Record
 
 
 def listed_names(class_names: Sequence[str] | None) -> list[str] | None:
@@ -14,9 +14,7 @@ def listed_names(class_names: Sequence[str] | None) -> list[str] | None:
     return None if class_names is None else [str(name) for name in class_names]
 
 
-def class_namer(
-    dynamics: Dynamics, class_names: Sequence[str] | None = None
-) -> Callable[[int], str]:
+def class_namer(dynamics: Record, class_names: Sequence[str] | None = None) -> Callable[[int], str]:
     given = dynamics.run.class_names if class_names is None else class_names
     names = listed_names(given) or []
     if class_names is not None and len(names) <= dynamics.labels.max():

@@ -15,9 +15,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from keras_curriculum.dynamics.agreement import Runs, side_by_side
-from keras_curriculum.dynamics.record import Dynamics
 from keras_curriculum.errors import check_choice
+from keras_curriculum.record.agreement import Runs, side_by_side
+from keras_curriculum.record.record import Record
 from keras_curriculum.reporting.naming import class_namer
 
 __all__ = [
@@ -58,7 +58,7 @@ def sample_rows(size: int, count: int = _MAX_POINTS) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(size, min(size, count), replace=False))
 
 
-def _sampled_losses(dynamics: Dynamics) -> np.ndarray:
+def _sampled_losses(dynamics: Record) -> np.ndarray:
     losses = dynamics.take(sample_rows(dynamics.num_examples)).loss
     return np.where(np.isfinite(losses), losses, np.nan)
 
@@ -69,7 +69,7 @@ def to_png(ax: Any) -> bytes:
     return buffer.getvalue()
 
 
-def data_map(dynamics: Dynamics, ax: Axes | None = None) -> Axes:
+def data_map(dynamics: Record, ax: Axes | None = None) -> Axes:
     """Confidence against variability (Swayamdipta et al. 2020)."""
     sample = dynamics.take(sample_rows(dynamics.num_examples))
     scores = sample.scores(["variability", "confidence", "correctness"])
@@ -88,7 +88,7 @@ def data_map(dynamics: Dynamics, ax: Axes | None = None) -> Axes:
 
 
 def loss_trajectories(
-    dynamics: Dynamics, ids: Sequence[Any] | None = None, ax: Axes | None = None
+    dynamics: Record, ids: Sequence[Any] | None = None, ax: Axes | None = None
 ) -> Axes:
     """The loss by epoch: quantiles over the examples, and a line for each of `ids`."""
     ax = _axes(ax, "Loss by epoch", "epoch", "loss")
@@ -111,7 +111,7 @@ def loss_trajectories(
     return ax
 
 
-def loss_drop_cycle(dynamics: Dynamics, ax: Axes | None = None) -> Axes:
+def loss_drop_cycle(dynamics: Record, ax: Axes | None = None) -> Axes:
     """Each loss drop against the next (Tomar 2017). Needs three epochs."""
     if dynamics.num_epochs < 3:
         raise ValueError(f"Two drops need 3 epochs, and the record has {dynamics.num_epochs}.")
@@ -128,7 +128,7 @@ def loss_drop_cycle(dynamics: Dynamics, ax: Axes | None = None) -> Axes:
 
 def learned_epochs(runs: Runs, ax: Axes | None = None) -> Axes:
     """Examples by runs, colored by learned epoch (Wu et al. 2021). Takes a list or dict of runs."""
-    table = side_by_side([runs] if isinstance(runs, Dynamics) else runs, "learned_epoch")
+    table = side_by_side([runs] if isinstance(runs, Record) else runs, "learned_epoch")
     table = table.iloc[sample_rows(len(table))]
     table = table.iloc[np.argsort(table.mean(axis=1).to_numpy())]
     ax = _axes(ax, "When each example was learned", "", "examples, by mean learned epoch")
@@ -153,7 +153,7 @@ def agreement(matrix: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def class_shares(
-    dynamics: Dynamics, class_names: Sequence[str] | None = None, ax: Axes | None = None
+    dynamics: Record, class_names: Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
     """What each epoch trained on, by class. Beyond 12 classes, the smaller ones are merged."""
     dynamics.values("rival", -1)  # Explains itself if the task has no classes.

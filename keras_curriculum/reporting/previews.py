@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from keras_curriculum.dynamics.record import Dynamics
+from keras_curriculum.record.record import Record
 
 _IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".webp")
 _THUMBNAIL = (96, 96)
@@ -28,7 +28,7 @@ def png_uri(content: bytes) -> str:
     return "data:image/png;base64," + base64.b64encode(content).decode()
 
 
-def fetch(dynamics: Dynamics, data: Any, rows: np.ndarray) -> list[Any]:
+def fetch(dynamics: Record, data: Any, rows: np.ndarray) -> list[Any]:
     """The inputs of `rows`, which are in rising order."""
     ids = dynamics.ids[rows]
     if data is None:  # Ids that are image paths can show themselves.
@@ -55,7 +55,7 @@ def fetch(dynamics: Dynamics, data: Any, rows: np.ndarray) -> list[Any]:
     return [tf.nest.flatten(batch)[0].numpy()[0] for batch in examples.read(rows, 1)]
 
 
-def _require_size(size: int, dynamics: Dynamics) -> None:
+def _require_size(size: int, dynamics: Record) -> None:
     if size != dynamics.num_examples:
         raise ValueError(
             f"`data` must hold the {dynamics.num_examples} recorded examples, in the same order. "

@@ -8,17 +8,18 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from keras_curriculum.dynamics.record import Dynamics
-from keras_curriculum.dynamics.scores import available
 from keras_curriculum.files import PathLike, atomic_write
+from keras_curriculum.record.record import Record
+from keras_curriculum.record.scores import available
 from keras_curriculum.reporting import findings, plots, previews
 from keras_curriculum.reporting.naming import class_namer
+from keras_curriculum.trust import label_issues
 
 _EXAMPLES_PER_SECTION = 24
 
 
 def write_report(
-    dynamics: Dynamics,
+    dynamics: Record,
     path: PathLike,
     data: Any,
     class_names: Sequence[str] | None,
@@ -26,7 +27,7 @@ def write_report(
 ) -> Path:
     name_of = class_namer(dynamics, class_names)
     extra = {str(n): dynamics.run.identity.align(v, str(n)) for n, v in extra_scores.items()}
-    issues = dynamics.label_issues()
+    issues = label_issues.table(dynamics)
     class_scores = ["correctness", "forgetting_events"] if dynamics.is_classifier else []
     scores = dynamics.scores(["mean_loss", *class_scores])
     sections = _sections(dynamics, issues, scores, extra, name_of)
@@ -54,14 +55,14 @@ def write_report(
     return Path(path)
 
 
-def _how_measured(dynamics: Dynamics) -> str:
+def _how_measured(dynamics: Record) -> str:
     if all(epoch.by_inference for epoch in dynamics.epochs):
         return "Values come from inference passes."
     return "Values come from the training pass, or from inference for examples that were left out."
 
 
 def _sections(
-    dynamics: Dynamics,
+    dynamics: Record,
     issues: pd.DataFrame,
     scores: pd.DataFrame,
     extra: Mapping[str, np.ndarray],
@@ -107,7 +108,7 @@ def _sections(
 
 
 def _figures(
-    dynamics: Dynamics,
+    dynamics: Record,
     issues: pd.DataFrame,
     extra: Mapping[str, np.ndarray],
     class_names: Sequence[str] | None,

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from keras_curriculum.dynamics.record import Dynamics
 from keras_curriculum.files import PathLike, atomic_write
+from keras_curriculum.record.record import Record
 from keras_curriculum.reporting.naming import class_namer
+from keras_curriculum.trust import label_issues
 
 # A spreadsheet runs a cell that begins with one of these signs as a formula.
 _FORMULA = r"^(?:\s*[=+\-@]|[\t\r])"
 
 
 def with_names(
-    issues: pd.DataFrame, dynamics: Dynamics, class_names: Sequence[str] | None = None
+    issues: pd.DataFrame, dynamics: Record, class_names: Sequence[str] | None = None
 ) -> pd.DataFrame:
     if not dynamics.is_classifier:
         return issues[["mean_loss"]]
@@ -26,12 +27,12 @@ def with_names(
 
 
 def write_issues(
-    dynamics: Dynamics,
+    dynamics: Record,
     path: PathLike,
     class_names: Sequence[str] | None = None,
     issues: pd.DataFrame | None = None,
 ) -> None:
-    issues = dynamics.label_issues() if issues is None else issues
+    issues = label_issues.table(dynamics) if issues is None else issues
     table = with_names(issues, dynamics, class_names).reset_index()
     for name in table.select_dtypes(exclude=["number", "bool"]):
         table[name] = table[name].where(~table[name].str.match(_FORMULA), "'" + table[name])

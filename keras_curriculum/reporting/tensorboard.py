@@ -7,9 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from keras_curriculum.dynamics.record import Dynamics
 from keras_curriculum.files import PathLike
+from keras_curriculum.record.record import Record
 from keras_curriculum.reporting.naming import class_namer
+from keras_curriculum.trust import label_issues
 
 _MAX_CLASS_CURVES = 100
 _MAX_HISTOGRAM_VALUES = 200_000
@@ -42,7 +43,7 @@ def _as_text(value: object) -> str:
 
 
 class DynamicsBoard(Board):
-    def write_epoch(self, dynamics: Dynamics, step: int) -> None:
+    def write_epoch(self, dynamics: Record, step: int) -> None:
         counts, labels = dynamics.values("counts", -1), dynamics.labels
         with self.at(step):
             histogram("examples/loss", dynamics.values("loss", -1))
@@ -58,10 +59,12 @@ class DynamicsBoard(Board):
             for label, share in enumerate(shares):
                 tf.summary.scalar(f"class_share/{name_of(label)}", share)
 
-    def write_findings(self, dynamics: Dynamics) -> None:
+    def write_findings(self, dynamics: Record) -> None:
         from keras_curriculum.reporting import plots, spreadsheet
 
-        suspects = spreadsheet.with_names(dynamics.label_issues().head(20), dynamics).reset_index()
+        suspects = spreadsheet.with_names(
+            label_issues.table(dynamics).head(20), dynamics
+        ).reset_index()
         cells = [[_as_text(value) for value in row] for row in suspects.round(3).to_numpy(object)]
         lines = [list(suspects.columns), ["---"] * suspects.shape[1], *cells]
         with self.at(dynamics.epochs[-1].fit_epoch):

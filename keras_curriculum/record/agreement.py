@@ -5,15 +5,15 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from keras_curriculum.dynamics.ids import Identity
-from keras_curriculum.dynamics.record import Dynamics
+from keras_curriculum.record.ids import Identity
+from keras_curriculum.record.record import Record
 
 Runs: TypeAlias = pd.DataFrame | Mapping[str, Any] | Sequence[Any]
 
 
 def side_by_side(runs: Runs, score: str) -> pd.DataFrame:
-    """One column per entry, joined by id. A `Dynamics` contributes its `score`."""
-    if isinstance(runs, Dynamics):
+    """One column per entry, joined by id. A `Record` contributes its `score`."""
+    if isinstance(runs, Record):
         return runs.scores()
     if isinstance(runs, pd.DataFrame):
         return runs
@@ -21,7 +21,7 @@ def side_by_side(runs: Runs, score: str) -> pd.DataFrame:
     if not named:
         raise ValueError("Expected at least one score or run. Received none.")
     columns = {
-        name: run.scores([score])[score] if isinstance(run, Dynamics) else run
+        name: run.scores([score])[score] if isinstance(run, Record) else run
         for name, run in named.items()
     }
     identity = _identity_of(list(columns.values()))
@@ -42,8 +42,8 @@ def agreement(runs: Runs, score: str = "learned_epoch") -> pd.DataFrame:
     """The Spearman rank correlation between every two scores, runs or architectures.
 
     Args:
-        runs: A DataFrame of scores, or a list or dict of Series, arrays and `Dynamics`.
-        score: The score to take from each `Dynamics`.
+        runs: A DataFrame of scores, or a list or dict of Series, arrays and `Record`.
+        score: The score to take from each `Record`.
 
     >>> float(agreement({"a": [1, 2, 3], "b": [30, 20, 10]}).loc["a", "b"])
     -1.0
@@ -51,10 +51,10 @@ def agreement(runs: Runs, score: str = "learned_epoch") -> pd.DataFrame:
     return side_by_side(runs, score).corr(method="spearman")
 
 
-def average_scores(runs: Sequence[Dynamics], names: Sequence[str] | None = None) -> pd.DataFrame:
+def average_scores(runs: Sequence[Record], names: Sequence[str] | None = None) -> pd.DataFrame:
     """Each score's mean over the runs that observed the example."""
     if not runs:
-        raise ValueError("`runs` must hold at least one `Dynamics`. Received none.")
+        raise ValueError("`runs` must hold at least one `Record`. Received none.")
     average = runs[0].scores(names)
     for name in average:
         average[name] = side_by_side(runs, str(name)).mean(axis=1)

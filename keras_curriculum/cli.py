@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from keras_curriculum.dynamics.record import Dynamics
+from keras_curriculum.dynamics import Dynamics
 from keras_curriculum.reporting import findings, spreadsheet
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from keras_curriculum.errors import StorageError
 from keras_curriculum.files import PathLike, atomic_write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def to_member(value: Any) -> np.ndarray:
@@ -56,7 +56,7 @@ def reading(path: PathLike) -> Iterator[Any]:
             yield archive
     except StorageError:
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, MemoryError) as error:
         raise StorageError(
             f"{path} is truncated, damaged or not from keras_curriculum ({error}). It was left as "
             "it is. Restore it from a copy; or, if it is a run's last epoch, remove it to go on "
@@ -64,18 +64,40 @@ def reading(path: PathLike) -> Iterator[Any]:
         ) from error
 
 
-class LazyArchive(Mapping[str, np.ndarray]):
-    """Reads an array from disk whenever it is asked for, so that none stays in memory."""
+def checksums(archive: Any) -> list[int]:
+    """The checksum of each member, which tells this archive from any other without reading it."""
+    return [member.CRC for member in archive.zip.infolist()]
 
-    def __init__(self, path: Path, names: Iterable[str]) -> None:
-        self._path = path
-        self._names = tuple(names)
+
+def checksums_at(path: Path) -> list[int] | None:
+    if not path.exists():
+        return None
+    with reading(path) as archive:
+        return checksums(archive)
+
+
+class LazyArchive(Mapping[str, np.ndarray]):
+    """Reads an array from disk whenever it is asked for, so that none stays in memory.
+
+    Args:
+        expected: The file's `checksums`. Another file may have taken its place by the next read.
+    """
+
+    def __init__(self, path: Path, names: Iterable[str], expected: list[int] | None) -> None:
+        self._path, self._names, self._expected = path, tuple(names), expected
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._names:
             raise KeyError(name)
-        with reading(self._path) as archive:
-            return archive[name]
+        if self._path.exists():
+            with reading(self._path) as archive:
+                if checksums(archive) == self._expected:
+                    return archive[name]
+        raise StorageError(
+            f"{self._path} was removed or replaced after this record was opened, and its values "
+            "were kept only there. Give each run its own `save_dir`, or keep a record with "
+            "`dynamics.save(path)` before you reuse its folder."
+        )
 
     def __contains__(self, name: object) -> bool:
         return name in self._names

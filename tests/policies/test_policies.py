@@ -9,12 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_curriculum as kc
 from keras_curriculum import policies
-from keras_curriculum.dynamics.epoch import EpochBuilder
-from keras_curriculum.dynamics.ids import Identity, make_index
-from keras_curriculum.dynamics.ordering import CACHED_ROWS, rising_order
-from keras_curriculum.dynamics.storage import Run
 from keras_curriculum.policies.base import checked_plan
 from keras_curriculum.policies.drawing import draw_paced, pool_size
+from keras_curriculum.record.epoch import EpochBuilder
+from keras_curriculum.record.ids import Identity, make_index
+from keras_curriculum.record.ordering import CACHED_ROWS, rising_order
+from keras_curriculum.record.storage import Run
 from tests import references as ref
 
 RNG = np.random.default_rng(0)
@@ -26,9 +26,9 @@ def context_after(losses=(), size=None, labels=None, logs=(), epochs=100, batch_
     size = size or len(losses[0])
     dynamics = kc.Dynamics(Run(Identity(make_index(None, size))))
     for number, loss in enumerate(losses):
-        builder = EpochBuilder(dynamics.labels)
+        builder = EpochBuilder(dynamics.lasting)
         builder.add(np.arange(size), {"loss": np.asarray(loss, "float32")})
-        dynamics.append(builder.build(np.arange(size), number))
+        dynamics.append(builder.build(np.ones(size, int), number, "loss_only"))
         dynamics.epochs[-1].logs = logs[number] if logs else {}
     options.setdefault("epoch", len(losses))
     return policies.Context(

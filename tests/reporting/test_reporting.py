@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import keras_curriculum as kc
-from keras_curriculum.reporting.cli import main
+from keras_curriculum.cli import main
 from tests import references as ref
 from tests.helpers import blobs, fit, linear_model, record, run_python
 
@@ -105,7 +105,7 @@ def test_the_command_line_reads_a_running_run_without_tensorflow(tmp_path):
     def look(epoch, logs):
         if epoch == 3:
             code = (
-                "import sys; from keras_curriculum.reporting.cli import main; "
+                "import sys; from keras_curriculum.cli import main; "
                 "assert main(['report', 'run']) == main(['issues', 'run', '--csv', 'i.csv']) == 0; "
                 "assert not {'tensorflow', 'keras'} & set(sys.modules)"
             )

@@ -1,45 +1,35 @@
-"""`Dynamics`: what happened to every example in every epoch."""
+"""`Record`: what happened to every example in every epoch."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
-from keras_curriculum.dynamics import label_issues, scores, storage
-from keras_curriculum.dynamics.epoch import (
-    CLASS_VALUES,
-    Epoch,
-    EpochBuilder,
-    values_from_logits,
-)
-from keras_curriculum.dynamics.ids import Identity, make_index
-from keras_curriculum.errors import StorageError, check_choice
+from keras_curriculum import tasks
+from keras_curriculum.errors import StorageError, check_labels
 from keras_curriculum.files import PathLike
+from keras_curriculum.record import fields, scores, storage
+from keras_curriculum.record.epoch import Epoch, EpochBuilder
+from keras_curriculum.record.folder import RunFolder
+from keras_curriculum.record.ids import Identity, make_index
 
 
 class RunningSummary(Protocol):
-    def add(self, dynamics: "Dynamics", epoch: int) -> None: ...
+    def add(self, record: "Record", epoch: int) -> None: ...
 
 
 Summary = TypeVar("Summary", bound=RunningSummary)
-_VALUES = ("loss", "counts", "correct", "rival", *CLASS_VALUES)
+Self = TypeVar("Self", bound="Record")
 
 
-class Dynamics:
-    """The record of a run: a few numbers for every example in every epoch.
+class Record:
+    """A few numbers for every example in every epoch. Users meet it as `Dynamics`.
 
-    Take it from `Curriculum.dynamics`, `LossRecorder.dynamics` or `Dynamics.load`. Arrays are
-    epochs by examples, in the source's order.
-
-    Attributes:
-        labels: Each example's given class; -1 if it has none or was never observed.
-
-    >>> dynamics = Dynamics.from_logits([[[2, 0], [2, 0]], [[3, 0], [1, 0]]], labels=[0, 1])
-    >>> dynamics.scores()["aum"].tolist()
-    [2.5, -1.5]
+    Arrays are epochs by examples, in the source's order.
     """
 
     def __init__(self, run: storage.Run, epochs: Iterable[Epoch] = ()) -> None:
@@ -51,6 +41,7 @@ class Dynamics:
 
     @property
     def ids(self) -> pd.Index:
+        """The name of each example."""
         return self.run.identity.ids
 
     @property
@@ -62,9 +53,24 @@ class Dynamics:
         return len(self.epochs)
 
     @property
+    def task(self) -> tasks.Task:
+        """What was measured besides the loss."""
+        return tasks.BY_NAME[self.epochs[-1].task if self.epochs else tasks.LossOnly.name]
+
+    @property
     def is_classifier(self) -> bool:
         """Whether each example has one class, so that class scores apply."""
-        return bool(self.epochs) and "margin" in self.epochs[-1].arrays
+        return isinstance(self.task, tasks.Classes)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each example's given class; -1 if it has none or was never observed."""
+        return self.lasting["labels"]
+
+    @property
+    def sample_weights(self) -> np.ndarray:
+        """Each example's own sample weight times its class weight, as training saw them."""
+        return self.lasting["sample_weights"]
 
     @property
     def loss(self) -> np.ndarray:
@@ -79,8 +85,7 @@ class Dynamics:
     @property
     def from_inference(self) -> np.ndarray:
         """True where the values come from an inference pass and not from the training pass."""
-        whole_epoch = np.array([epoch.by_inference for epoch in self.epochs])[:, None]
-        return ~np.isnan(self.loss) & (whole_epoch | (self.counts == 0))
+        return self.history("inferred")
 
     @property
     def logs(self) -> pd.DataFrame:
@@ -88,34 +93,46 @@ class Dynamics:
         return pd.DataFrame([epoch.logs for epoch in self.epochs]).rename_axis("epoch")
 
     def values(self, name: str, epoch: int) -> np.ndarray:
-        """One epoch of loss, counts, correct, rival, margin, confidence or el2n."""
-        check_choice("name", name, _VALUES)
+        """One epoch of a field.
+
+        Args:
+            name: `loss`, `counts`, `weight` (the plan's) or `inferred`; for classifiers also
+                `correct`, `rival`, `margin`, `confidence` or `el2n`. docs/format.md lists those
+                of other tasks.
+            epoch: Counted from 0, or from the end if negative.
+        """
         self.require_epochs()
-        if name == "correct":
-            margin = self.values("margin", epoch)
+        recorded = self.epochs[epoch]
+        if name == "weight":
+            weights = recorded.arrays.get(name, np.ones(self.num_examples))
+            return np.nan_to_num(weights.astype("float32"), nan=1)
+        if name == "inferred":
+            untrained = recorded.by_inference | (recorded["counts"] == 0)
+            return recorded.arrays.get(name, untrained) & ~np.isnan(recorded["loss"])
+        if name == "correct" and self.is_classifier:
+            margin = recorded["margin"]
             right = margin > 0
             if (tied := margin == 0).any():  # As in argmax, the lower class wins a tie.
-                right |= tied & (self.labels < self.values("rival", epoch))
+                right |= tied & (self.labels < recorded["rival"])
             return np.where(np.isnan(margin), margin, right)
-        if name not in self.epochs[epoch].arrays:
+        if name not in recorded.arrays:
             raise ValueError(
-                f"This score needs `{name}`, which is recorded only for models that give each "
-                "example one class (binary or multi-class). Use a loss score, such as "
-                "'mean_loss'. If the model has several classifying heads, choose one with "
-                "`Curriculum(..., output=name)`."
+                f"`name` must be a field of this record: one of {list(recorded.arrays)}. "
+                f"{scores.NEEDS_CLASSES} Received: name={name!r}"
             )
-        return self.epochs[epoch][name]
+        return recorded[name]
 
     def history(self, name: str) -> np.ndarray:
         """All epochs of `values(name)`."""
         return np.stack([self.values(name, epoch) for epoch in self._select(None)])
 
-    def take(self, rows: Any) -> "Dynamics":
+    def take(self: Self, rows: Any) -> Self:
         """The record of some examples, given by distinct row numbers."""
         self.require_epochs()
-        ids = pd.Index(self.ids[rows].to_numpy(), name="id")
-        return Dynamics(
-            replace(self.run, identity=Identity(ids)),
+        ids, groups = pd.Index(self.ids[rows].to_numpy(), name="id"), self.run.input_groups
+        groups = None if groups is None else groups[rows]
+        return type(self)(
+            replace(self.run, identity=Identity(ids), input_groups=groups),
             [replace(e, arrays={name: e[name][rows] for name in e.arrays}) for e in self.epochs],
         )
 
@@ -144,58 +161,23 @@ class Dynamics:
         values = scores.compute(self, name, self._select(epochs)).difficulty()
         return self.run.identity.series(values, name)
 
-    def label_issues(self) -> pd.DataFrame:
-        """Every example, most suspect first, indexed by id.
-
-        The columns are `given_label`, `suggested_label`, `score` (higher is more suspect) and
-        `is_issue`. For a model that is no classifier, the score is the mean loss, which stands
-        in a column `mean_loss` as well, and there is no verdict.
-        """
-        self.require_epochs()
-        return label_issues.table(self)
-
-    def export_issues(self, path: PathLike, class_names: Sequence[str] | None = None) -> None:
-        """Writes `label_issues()` as a CSV file that is safe to open in a spreadsheet."""
-        from keras_curriculum.reporting.spreadsheet import write_issues
-
-        write_issues(self, path, class_names)
-
-    def report(
-        self,
-        path: PathLike,
-        data: Any = None,
-        class_names: Sequence[str] | None = None,
-        scores: Mapping[str, Any] | None = None,
-    ) -> Path:
-        """Writes one HTML page that needs no network, and returns its path.
-
-        Args:
-            path: The file to write.
-            data: Images, texts or image paths in the source's order; or the `Curriculum`'s `data`;
-                or a function from an id to one of these. They are shown beside the findings.
-            class_names: A name for each class.
-            scores: Further difficulties by name, such as gate scores, to compare with the rest.
-        """
-        from keras_curriculum.reporting.report import write_report
-
-        self.require_epochs()
-        return write_report(self, path, data, class_names, scores or {})
-
     def save(self, path: PathLike) -> None:
         """Writes the record as one `.npz` file."""
         self.require_epochs()
         storage.write_file(path, self.run, self.epochs)
 
     @classmethod
-    def load(cls, path: PathLike) -> "Dynamics":
+    def load(cls: type[Self], path: PathLike) -> Self:
         """Opens a file from `save`, or a `save_dir`, whose epochs are then read on demand."""
         path = Path(path)
         if not path.exists():
             raise StorageError(f"{path} does not exist. Pass a run's `save_dir` or a saved file.")
-        return cls(*(storage.RunFolder(path).read() if path.is_dir() else storage.read_file(path)))
+        return cls(*(RunFolder(path).read() if path.is_dir() else storage.read_file(path)))
 
     @classmethod
-    def from_logits(cls, logits: Any, labels: Any, ids: Iterable[Any] | None = None) -> "Dynamics":
+    def from_logits(
+        cls: type[Self], logits: Any, labels: Any, ids: Iterable[Any] | None = None
+    ) -> Self:
         """Makes a record from logits shaped (epochs, examples, classes). NaN means unobserved."""
         logits, labels = np.asarray(logits, "float64"), np.asarray(labels)
         if logits.ndim != 3 or labels.shape != logits.shape[1:2]:
@@ -203,24 +185,30 @@ class Dynamics:
                 "`logits` must be shaped (epochs, examples, classes) and `labels` (examples,). "
                 f"Received: shapes {logits.shape} and {labels.shape}"
             )
-        dynamics = cls(storage.Run(Identity(make_index(ids, len(labels)))))
+        check_labels(labels, logits.shape[2])
+        record = cls(storage.Run(Identity(make_index(ids, len(labels)))))
+        task, labels = tasks.Classes(), labels.astype("int32")
         for number, epoch_logits in enumerate(logits):
             rows = np.flatnonzero(~np.isnan(epoch_logits).any(axis=1))
-            builder = EpochBuilder(dynamics.labels)
-            builder.add(rows, values_from_logits(epoch_logits[rows], labels[rows]))
-            dynamics.append(builder.build(rows, number))
-        return dynamics
+            seen, given, is_labelled = epoch_logits[rows], labels[rows].clip(0), labels[rows] >= 0
+            cross_entropy = logsumexp(seen, axis=1) - seen[np.arange(len(rows)), given]
+            values = task.measure(seen, given, is_labelled, np)
+            builder = EpochBuilder(record.lasting)
+            builder.add(rows, {"loss": np.where(is_labelled, cross_entropy, np.nan), **values})
+            record.append(builder.build(builder.observed.astype(int), number, task.name))
+        return record
 
     def append(self, epoch: Epoch) -> None:
         self.epochs.append(epoch)
-        if "labels" in epoch.arrays:
-            self.labels = epoch["labels"]
+        self.lasting |= {name: epoch[name] for name in fields.LASTING if name in epoch.arrays}
 
     def reset(self, epochs: Iterable[Epoch]) -> None:
         self.epochs = list(epochs)
         self._summaries: dict[Hashable, tuple[Any, int]] = {}
-        latest = next((e for e in reversed(self.epochs) if "labels" in e.arrays), None)
-        self.labels = latest["labels"] if latest else np.full(self.num_examples, -1, "int16")
+        self.lasting: dict[str, np.ndarray] = {}
+        for name, unseen in fields.LASTING.items():
+            latest = next((e for e in reversed(self.epochs) if name in e.arrays), None)
+            self.lasting[name] = latest[name] if latest else np.full(self.num_examples, unseen)
 
     def running(self, make: Callable[..., Summary], *args: Hashable) -> Summary:
         """Returns `make(self, *args)` after its `add(self, epoch)` was called for every epoch.
@@ -238,8 +226,9 @@ class Dynamics:
     def require_epochs(self) -> None:
         if not self.epochs:
             raise ValueError(
-                "No epoch has been recorded yet. Train with `model.fit(curriculum.dataset, "
-                "shuffle=False, callbacks=[curriculum])`, and let at least one epoch finish."
+                "No epoch has been recorded yet. Pass the callback to `fit`, as in "
+                "`callbacks=[curriculum]`, and let at least one epoch finish. (KerasTuner trains "
+                "with copies of a callback; their records are in its `.trials`.)"
             )
 
     def _select(self, epochs: Iterable[int] | None) -> list[int]:

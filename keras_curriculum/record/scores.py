@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from keras_curriculum.dynamics import folds
 from keras_curriculum.errors import check_choice
+from keras_curriculum.record import folds
 
 if TYPE_CHECKING:
-    from keras_curriculum.dynamics.record import Dynamics
+    from keras_curriculum.record.record import Record
 
 
 @dataclass(frozen=True)
@@ -38,22 +38,32 @@ SCORES = {
 }
 
 
-def available(dynamics: "Dynamics") -> list[str]:
+NEEDS_CLASSES = (
+    "Class scores are recorded only for models that give each example one class (binary or "
+    "multi-class). If the model has several classifying heads, choose one with `output=`."
+)
+
+
+def available(dynamics: "Record") -> list[str]:
     return [n for n, score in SCORES.items() if score.value == "loss" or dynamics.is_classifier]
 
 
 class RunningScore:
     """One score, to which epochs are added as they come."""
 
-    def __init__(self, dynamics: "Dynamics", name: str, threshold: float | None = None) -> None:
+    def __init__(self, dynamics: "Record", name: str, threshold: float | None = None) -> None:
         self._score = SCORES[check_choice("score", name, SCORES)]
+        if dynamics.epochs and name not in available(dynamics):
+            raise ValueError(
+                f"{NEEDS_CLASSES} Use a loss score, such as 'mean_loss', not {name!r}."
+            )
         self._fold = self._score.fold(dynamics.num_examples)
         if self._score.fold is folds.FirstBelow:
             if threshold is None and dynamics.is_classifier:
                 threshold = math.log(2)  # The given label is more likely than not.
             self._fold = folds.FirstBelow(dynamics.num_examples, threshold)
 
-    def add(self, dynamics: "Dynamics", epoch: int) -> None:
+    def add(self, dynamics: "Record", epoch: int) -> None:
         self._fold.add(epoch, dynamics.values(self._score.value, epoch))
 
     def result(self) -> np.ndarray:
@@ -64,7 +74,7 @@ class RunningScore:
 
 
 def compute(
-    dynamics: "Dynamics", name: str, epochs: Iterable[int], threshold: float | None = None
+    dynamics: "Record", name: str, epochs: Iterable[int], threshold: float | None = None
 ) -> RunningScore:
     score = RunningScore(dynamics, name, threshold)
     for epoch in epochs:

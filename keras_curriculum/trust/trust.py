@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from keras_curriculum.dynamics.ordering import standing_in_class
+from keras_curriculum.record.ordering import standing_in_class
 
 if TYPE_CHECKING:
-    from keras_curriculum.dynamics.record import Dynamics
+    from keras_curriculum.record.record import Record
 
 _SAMPLE_SIZE = 500_000  # Shares are estimated from at most this many examples.
 _SURE_SHARE, _SUREST_SHARE = 0.4, 0.1
@@ -85,7 +85,7 @@ class Reading:
 class Trust:
     """Weighs each epoch's margins as evidence against the labels. Feed it with `add`."""
 
-    def __init__(self, dynamics: "Dynamics") -> None:
+    def __init__(self, dynamics: "Record") -> None:
         size = dynamics.num_examples
         self._sample = np.random.default_rng(0).choice(size, min(size, _SAMPLE_SIZE), replace=False)
         self._sample.sort()
@@ -97,7 +97,7 @@ class Trust:
         self.rival = np.full(size, -1, "int32")
         self.readings: list[Reading] = []
 
-    def add(self, dynamics: "Dynamics", epoch: int) -> None:
+    def add(self, dynamics: "Record", epoch: int) -> None:
         labels, rival = dynamics.labels, dynamics.values("rival", epoch)
         margin = dynamics.values("margin", epoch)
         margin = np.where(np.isfinite(margin) & (labels >= 0), margin, np.nan)

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from keras_curriculum.dynamics.trust import Trust
+from keras_curriculum.trust.trust import Trust
 
 if TYPE_CHECKING:
-    from keras_curriculum.dynamics.record import Dynamics
+    from keras_curriculum.record.record import Record
 
 
-def table(dynamics: "Dynamics") -> pd.DataFrame:
+def table(dynamics: "Record") -> pd.DataFrame:
     labels, extra = dynamics.labels.astype("int32"), {}
     if dynamics.is_classifier:
         trust = dynamics.running(Trust)

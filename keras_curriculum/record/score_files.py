@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from keras_curriculum.dynamics import archives, storage
-from keras_curriculum.dynamics.ids import Identity, make_index
 from keras_curriculum.files import PathLike
+from keras_curriculum.record import archives, storage
+from keras_curriculum.record.ids import Identity, make_index
 
 
 def save_scores(scores: pd.Series, path: PathLike) -> None:

@@ -1,0 +1,1 @@
+"""How far each label can be trusted, judged from the record."""
