@@ -7,6 +7,8 @@ from pathlib import Path
 
 from keras_curriculum.dynamics import Dynamics
 from keras_curriculum.reporting import findings, spreadsheet
+from keras_curriculum.reporting.data_file import read_data_file
+from keras_curriculum.reporting.review import Review
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -14,32 +16,54 @@ def _parser() -> argparse.ArgumentParser:
         prog="keras-curriculum", description="Read a saved record, even while its run is training."
     )
     commands = parser.add_subparsers(dest="command", required=True)
-    report = commands.add_parser("report", help="write an HTML report")
-    issues = commands.add_parser("issues", help="list the labels that look wrong")
+    report = commands.add_parser("report", help="write the review page")
+    issues = commands.add_parser("issues", help="list the labels that the model disputes")
     for command in (report, issues):
-        command.add_argument("run", metavar="RUN", help="a save_dir, or a file from Dynamics.save")
-        command.add_argument("--class-names", nargs="+", metavar="NAME", help="in class order")
+        add = command.add_argument
+        add("run", metavar="RUN", help="a save_dir, or a file from Dynamics.save")
+        add("--class-names", nargs="+", metavar="NAME", help="in class order")
+        add("--decisions", metavar="FILE", help="a review so far; ranks the rest again")
+        add("--data", metavar="FILE", help="examples to show: csv, tsv, jsonl, parquet, txt or npy")
+        add("--columns", nargs="+", metavar="NAME", help="columns of --data to show; default: all")
+        add("--id-column", metavar="NAME", help="joins --data by id; default: by row order")
     report.add_argument("-o", "--output", default="report.html", help="default: report.html")
+    report.add_argument("--limit", type=int, default=2000, help="most suspects; default: 2000")
     issues.add_argument("--csv", metavar="FILE", help="write the whole ranking to this file")
     issues.add_argument("--top", type=int, default=20, help="rows to print; default: 20")
     return parser
 
 
-def _run(options: argparse.Namespace) -> None:
-    target = options.output if options.command == "report" else options.csv
+def _check_options(options: argparse.Namespace, target: str | None) -> None:
+    if not options.data and (options.columns or options.id_column):
+        raise ValueError("--columns and --id-column describe a data file. Name it with --data.")
     if target and Path(target).suffix == ".npz":
         raise ValueError(f"{target} looks like a record. Choose another name for the output.")
+    # An exported CSV carries the decisions on, so it may replace the file that they came from.
+    sources = [options.data, options.decisions if options.command == "report" else None]
+    if target and any(Path(target).resolve() == Path(name).resolve() for name in sources if name):
+        raise ValueError(f"{target} is one of the inputs. Choose another name for the output.")
+
+
+def _run(options: argparse.Namespace) -> None:
+    target = options.output if options.command == "report" else options.csv
+    _check_options(options, target)
     dynamics = Dynamics.load(options.run)
     if not dynamics.epochs:
         raise ValueError(f"{options.run} has no finished epoch yet. Try again after the first.")
+    data = None
+    if options.data:
+        data = read_data_file(Path(options.data), dynamics.ids, options.columns, options.id_column)
     if options.command == "report":
-        dynamics.report(target, class_names=options.class_names)
+        dynamics.report(
+            target, data, options.class_names, decisions=options.decisions, limit=options.limit
+        )
     else:
-        issues = dynamics.label_issues()
-        top = spreadsheet.with_names(issues.head(options.top), dynamics, options.class_names)
-        print(findings.headline(dynamics, issues), top.round(3).to_string(), sep="\n")
+        review = Review(dynamics, options.class_names, options.decisions)
+        top = spreadsheet.readable(review, review.issues.head(options.top), data)
+        print(findings.headline(review), *findings.about_true_share(review), sep="\n")
+        print(top.to_string(float_format="{:.4g}".format, max_colwidth=80))
         if target:
-            spreadsheet.write_issues(dynamics, target, options.class_names, issues)
+            spreadsheet.write_issues(review, target, data)
     if target:
         print(f"Wrote {target} from {dynamics.num_epochs} epochs.")
 
@@ -47,7 +71,7 @@ def _run(options: argparse.Namespace) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _run(_parser().parse_args(arguments))
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, ImportError) as error:
         print(f"keras-curriculum: {error}", file=sys.stderr)
         return 1
     return 0

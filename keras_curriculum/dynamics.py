@@ -6,9 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from keras_curriculum.aliases import Data
+from keras_curriculum.decisions import DecisionsLike
+from keras_curriculum.decisions.spot_check import SIZE, SpotCheck
+from keras_curriculum.errors import check_count
 from keras_curriculum.files import PathLike
 from keras_curriculum.record.record import Record
-from keras_curriculum.trust import label_issues
+from keras_curriculum.reporting.review import Review
 
 
 class Dynamics(Record):
@@ -23,39 +27,113 @@ class Dynamics(Record):
         [2.5, -1.5]
     """
 
-    def label_issues(self) -> pd.DataFrame:
+    def label_issues(
+        self, decisions: DecisionsLike | None = None, class_names: Sequence[str] | None = None
+    ) -> pd.DataFrame:
         """Every example, most suspect first, indexed by id.
 
-        The columns are `given_label`, `suggested_label`, `score` (higher is more suspect) and
-        `is_issue`. For a model that is no classifier, the score is the mean loss, which stands
-        in a column `mean_loss` as well, and there is no verdict.
-        """
-        self.require_epochs()
-        return label_issues.table(self)
+        Args:
+            decisions: A review so far, as a CSV path or a DataFrame. Decided examples move to
+                the end and are no longer issues. The rest are ranked by what the decisions
+                reveal, and `score` becomes the log-odds that a reviewer would change the label.
+            class_names: A name for each class, if `decisions` uses names that the run lacks.
 
-    def export_issues(self, path: PathLike, class_names: Sequence[str] | None = None) -> None:
-        """Writes `label_issues()` as a CSV file that is safe to open in a spreadsheet."""
+        Returns:
+            The columns `given_label`, `suggested_label`, `score` (higher is more suspect) and
+            `is_issue`; `position` if an example has several labels; and `decision` if
+            `decisions` is given. Where only the loss is recorded, the score is the mean loss,
+            which stands in a column `mean_loss` as well, and there is no verdict.
+
+        Example:
+            >>> dynamics = Dynamics.from_logits([[[3, 0], [2, 0], [1, 0]]], labels=[1, 1, 0])
+            >>> dynamics.label_issues().index.tolist()
+            [0, 1, 2]
+            >>> decided = pd.DataFrame({"decision": ["drop"]}, index=[0])
+            >>> dynamics.label_issues(decided).index.tolist()
+            [1, 2, 0]
+        """
+        return Review(self, class_names, decisions).issues
+
+    def spot_check(
+        self,
+        decisions: DecisionsLike | None = None,
+        class_names: Sequence[str] | None = None,
+        *,
+        size: int = SIZE,
+        seed: int = 0,
+    ) -> SpotCheck:
+        """A random sample to review, and from its decisions the share of wrong labels.
+
+        Args:
+            decisions: A review so far, as a CSV path or a DataFrame.
+            class_names: A name for each class, if `decisions` uses names that the run lacks.
+            size: The number of examples. A larger sample begins with the smaller one.
+            seed: Chooses the sample. The review page and the exported CSV use the default.
+
+        Example:
+            >>> dynamics = Dynamics.from_logits([[[1, 0]] * 500], labels=[0] * 500)
+            >>> sample = dynamics.spot_check().ids
+            >>> decided = pd.DataFrame({"decision": ["drop"] * 5 + ["keep"] * 95}, index=sample)
+            >>> print(dynamics.spot_check(decided))
+            5 of 100 random labels were wrong, so about 5% of all are (95% interval: 2% to 11%).
+        """
+        return Review(self, class_names, decisions).spot_check(check_count("size", size), seed)
+
+    def export_issues(
+        self,
+        path: PathLike,
+        class_names: Sequence[str] | None = None,
+        *,
+        data: Data = None,
+        decisions: DecisionsLike | None = None,
+    ) -> None:
+        """Writes `label_issues()` as a CSV file to review in a spreadsheet.
+
+        Fill in its columns `decision` and `label`, and pass the file as `decisions`.
+
+        Args:
+            path: The file to write. One that holds decisions is not overwritten without them.
+            class_names: A name for each class or tag.
+            data: Texts or a table to write beside the ids, in any form that `report` takes.
+            decisions: A review so far. The file carries it on.
+
+        Example:
+            ```python
+            dynamics.export_issues("issues.csv", ["negative", "positive"], data=texts)
+            ```
+        """
         from keras_curriculum.reporting.spreadsheet import write_issues
 
-        write_issues(self, path, class_names)
+        write_issues(Review(self, class_names, decisions), path, data)
 
     def report(
         self,
         path: PathLike,
-        data: Any = None,
+        data: Data = None,
         class_names: Sequence[str] | None = None,
         scores: Mapping[str, Any] | None = None,
+        *,
+        decisions: DecisionsLike | None = None,
+        limit: int = 2000,
     ) -> Path:
-        """Writes one HTML page that needs no network, and returns its path.
+        """Writes the review page, one HTML file that needs no network, and returns its path.
 
         Args:
             path: The file to write.
-            data: Images, texts or image paths in the source's order; or the `Curriculum`'s `data`;
-                or a function from an id to one of these. They are shown beside the findings.
-            class_names: A name for each class.
+            data: What to show of each example: images, texts, tokens, image paths or a table,
+                in the source's order; or the callback's `data`; or a function from an id to one
+                of these. With `(x, y)`, all the tags of an example are shown.
+            class_names: A name for each class or tag.
             scores: Further difficulties by name, such as gate scores, to compare with the rest.
+            decisions: A review so far, as a CSV path or a DataFrame. The page carries it on.
+            limit: The most suspects that the page holds.
+
+        Example:
+            ```python
+            dynamics.report("review.html", data=images, class_names=["cat", "dog"])
+            dynamics.report("review.html", data=images, decisions="decisions.csv")
+            ```
         """
         from keras_curriculum.reporting.report import write_report
 
-        self.require_epochs()
-        return write_report(self, path, data, class_names, scores or {})
+        return write_report(Review(self, class_names, decisions), path, data, scores or {}, limit)

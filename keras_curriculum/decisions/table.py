@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
 from keras_curriculum.files import PathLike
 
-DecisionsLike = PathLike | pd.DataFrame
+DecisionsLike: TypeAlias = PathLike | pd.DataFrame
 
 # A spreadsheet runs a cell that begins with one of these signs as a formula, so we put an
 # apostrophe first. Text that has such apostrophes of its own gets one too, so that it comes back.
@@ -68,6 +68,14 @@ def read_rows(decisions: DecisionsLike) -> list[Row]:
             f"Received: a {type(decisions).__name__}"
         )
     return [row for row in rows if str(row.decision).strip() or str(row.label).strip()]
+
+
+def decided_ids(path: Path) -> set[str]:
+    """The ids that a file has decisions about; none if it is no decisions file."""
+    try:
+        return {row.id for row in _rows_of_file(path) if row.decision.strip()}
+    except ValueError:
+        return set()
 
 
 def _tidy(header: Any) -> list[str]:

@@ -1,101 +1,105 @@
-"""A thumbnail or a line of text for an example, from whatever form the user's data has."""
+"""An example's input as something to look at: a thumbnail, a text, tokens or a table's row."""
 
 import base64
 import io
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
-import pandas as pd
 from PIL import Image
 
-from keras_curriculum.record.record import Record
-
-_IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".webp")
-_THUMBNAIL = (96, 96)
-_MAX_TEXT = 300
-
-
-@dataclass
-class Preview:
-    image: str | None = None
-    text: str | None = None
+_IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+THUMBNAIL_SIDE = 224
+_LOSSLESS_SIDE = 64  # JPEG would blur the few pixels that a small image has.
+_MAX_TEXT, _MAX_FIELDS = 2000, 50
 
 
-def png_uri(content: bytes) -> str:
-    return "data:image/png;base64," + base64.b64encode(content).decode()
+class Preview(TypedDict, total=False):
+    image: str
+    text: str
+    tokens: list[str]
+    fields: list[tuple[str, str]]
 
 
-def fetch(dynamics: Record, data: Any, rows: np.ndarray) -> list[Any]:
-    """The inputs of `rows`, which are in rising order."""
-    ids = dynamics.ids[rows]
-    if data is None:  # Ids that are image paths can show themselves.
-        return [name if _is_image_file(name) else None for name in ids]
-    if callable(data):
-        return [data(name) for name in ids]
-    inputs = data
-    while isinstance(inputs, tuple | Mapping):
-        inputs = next(iter(inputs.values())) if isinstance(inputs, Mapping) else inputs[0]
-    if isinstance(inputs, list) or hasattr(inputs, "shape"):
-        _require_size(len(inputs), dynamics)
-        if not isinstance(inputs, pd.DataFrame | pd.Series):
-            return [inputs[row] for row in rows]
-        by_id = inputs.index.is_unique and not dynamics.run.identity.is_positional
-        table = inputs.loc[ids] if by_id and ids.isin(inputs.index).all() else inputs.iloc[rows]
-        return list(table) if table.ndim == 1 else [row.to_dict() for _, row in table.iterrows()]
-
-    import tensorflow as tf
-
-    from keras_curriculum.data.examples import Examples
-
-    examples = Examples(data, 32)
-    _require_size(examples.num_examples, dynamics)
-    return [tf.nest.flatten(batch)[0].numpy()[0] for batch in examples.read(rows, 1)]
+def data_uri(content: bytes, kind: str = "png") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _require_size(size: int, dynamics: Record) -> None:
-    if size != dynamics.num_examples:
-        raise ValueError(
-            f"`data` must hold the {dynamics.num_examples} recorded examples, in the same order. "
-            f"Received: {size} examples"
-        )
-
-
-def _is_image_file(value: Any) -> bool:
+def is_image_file(value: Any) -> bool:
     is_path = isinstance(value, str | os.PathLike)
     return is_path and str(value).lower().endswith(_IMAGE_SUFFIXES) and os.path.isfile(value)
 
 
-def preview(value: Any) -> Preview:
-    if value is None:
-        return Preview()
-    if isinstance(value, np.ndarray) and value.size == 1:
-        value = value.item()
-    if isinstance(value, bytes):
-        value = value.decode(errors="replace")
-    if _is_image_file(value):
-        try:
-            with Image.open(value) as image:
-                return _thumbnail(image.convert("RGB"))
-        except OSError:
-            return Preview(text="(unreadable image)")
-    if isinstance(value, Image.Image):
-        return _thumbnail(value.convert("RGB"))
+def preview(value: Any, side: int = THUMBNAIL_SIDE) -> Preview:
+    """`side` is the most pixels that a thumbnail has each way."""
     if isinstance(value, Mapping):
-        parts = (f"{v:.6g}" if isinstance(v, float) else v for v in value.values())
-        value = ", ".join(f"{key}: {part}" for key, part in zip(value, parts, strict=True))
-    if not isinstance(value, str | os.PathLike):
-        array = np.asarray(value)
-        if array.dtype.kind in "biuf" and (image := _as_image(array)) is not None:
-            return _thumbnail(image)
-        value = np.array2string(array, precision=3, threshold=24, max_line_width=10**6)
-    text = str(value)
-    return Preview(text=text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT] + "…")
+        return _row_preview(value, side)
+    try:
+        image = _as_image(_plain(value), side)
+    except (OSError, Image.DecompressionBombError):
+        return {"text": "(unreadable image)"}
+    if image is not None:
+        return {"image": _thumbnail(image, side)}
+    return {} if value is None else {"text": as_text(value)}
 
 
-def _as_image(array: np.ndarray) -> Any:
+def _row_preview(row: Mapping[Any, Any], side: int) -> Preview:
+    parts = {str(name): preview(row[name], side) for name in list(row)[:_MAX_FIELDS]}
+    if len(parts) == 1:
+        return next(iter(parts.values()))
+    fields = [(name, as_text(row[key])) for key, name in zip(row, parts, strict=False)]
+    result: Preview = {"fields": [pair for pair in fields if "image" not in parts[pair[0]]]}
+    if images := [part["image"] for part in parts.values() if "image" in part]:
+        result["image"] = images[0]
+    return result
+
+
+def as_tokens(value: Any) -> list[str] | None:
+    """One text per step of a sequence. A sentence is split at its spaces."""
+    value = _plain(next(iter(value.values())) if isinstance(value, Mapping) else value)
+    if isinstance(value, str):
+        return value.split()
+    if value is None or np.ndim(value) != 1:
+        return None
+    # Token number 0 is padding by Keras's custom.
+    return ["" if token == 0 else as_text(token) for token in np.asarray(value, object).tolist()]
+
+
+def as_text(value: Any) -> str:
+    value = _plain(value)
+    if isinstance(value, float | np.floating):
+        text = f"{value:.7g}"
+    elif isinstance(value, list) and all(isinstance(part, str) for part in value):
+        text = " ".join(value).strip()
+    elif isinstance(value, np.ndarray) and value.dtype.kind in "OSU":
+        text = " ".join(map(as_text, value.flat)).strip()
+    elif isinstance(value, np.ndarray):
+        text = np.array2string(value, precision=3, threshold=24, max_line_width=10**6)
+    else:
+        text = "" if value is None else str(value)
+    return text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT] + "…"
+
+
+def _plain(value: Any) -> Any:
+    """A tensor as NumPy, a lone value without its array, and bytes as text."""
+    if hasattr(value, "__array__") and not isinstance(value, Image.Image):
+        value = np.asarray(value)
+        value = value.item() if value.size == 1 else value
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _as_image(value: Any, side: int) -> Any:
+    if is_image_file(value):
+        with Image.open(value) as image:
+            image.draft("RGB", (side, side))  # Spares decoding a large JPEG in full.
+            return _as_image(image, side)
+    if isinstance(value, Image.Image):
+        is_deep = value.mode.startswith(("I", "F"))  # Converting 16 bits would clip them to white.
+        return _as_image(np.asarray(value), side) if is_deep else value.convert("RGB")
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
+        return None
+    array = value
     if array.ndim == 3 and array.shape[-1] > 4 and array.shape[0] in (1, 3):
         array = np.moveaxis(array, 0, -1)
     if array.ndim == 3 and array.shape[-1] in (1, 3, 4):
@@ -108,8 +112,8 @@ def _as_image(array: np.ndarray) -> Any:
     return Image.fromarray(array)
 
 
-def _thumbnail(image: Any) -> Preview:
-    image.thumbnail(_THUMBNAIL)
-    buffer = io.BytesIO()
-    image.save(buffer, "PNG")
-    return Preview(image=png_uri(buffer.getvalue()))
+def _thumbnail(image: Any, side: int) -> str:
+    image.thumbnail((side, side))
+    kind, buffer = "png" if max(image.size) <= _LOSSLESS_SIDE else "jpeg", io.BytesIO()
+    image.save(buffer, kind)
+    return data_uri(buffer.getvalue(), kind)

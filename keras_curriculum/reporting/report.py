@@ -1,6 +1,9 @@
-"""The HTML report: findings, then plots, then examples."""
+"""The review page: findings, then the queues to review, then plots. page/ has its sources."""
 
-from collections.abc import Callable, Mapping, Sequence
+import base64
+import hashlib
+from collections.abc import Mapping, Sequence
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -8,118 +11,87 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from keras_curriculum import tasks
+from keras_curriculum.aliases import Data
+from keras_curriculum.errors import check_count
 from keras_curriculum.files import PathLike, atomic_write
 from keras_curriculum.record.record import Record
 from keras_curriculum.record.scores import available
-from keras_curriculum.reporting import findings, plots, previews
-from keras_curriculum.reporting.naming import class_namer
-from keras_curriculum.trust import label_issues
+from keras_curriculum.reporting import findings, inputs, plots, previews, queues
+from keras_curriculum.reporting.content import page_content
+from keras_curriculum.reporting.review import Review
 
-_EXAMPLES_PER_SECTION = 24
+# Each uses those before it, and the last starts the page.
+_SCRIPTS = ("elements", "tasks", "store", "files", "views", "picker", "review")
 
 
 def write_report(
-    dynamics: Record,
-    path: PathLike,
-    data: Any,
-    class_names: Sequence[str] | None,
-    extra_scores: Mapping[str, Any],
+    review: Review, path: PathLike, data: Data, extra_scores: Mapping[str, Any], limit: int
 ) -> Path:
-    name_of = class_namer(dynamics, class_names)
-    extra = {str(n): dynamics.run.identity.align(v, str(n)) for n, v in extra_scores.items()}
-    issues = label_issues.table(dynamics)
-    class_scores = ["correctness", "forgetting_events"] if dynamics.is_classifier else []
-    scores = dynamics.scores(["mean_loss", *class_scores])
-    sections = _sections(dynamics, issues, scores, extra, name_of)
-    rows = np.unique([row for section in sections for row, _ in section["examples"]]).astype(int)
-    shown = dict(
-        zip(rows, map(previews.preview, previews.fetch(dynamics, data, rows)), strict=True)
-    )
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    page = environment.get_template("report.html").render(
-        dynamics=dynamics,
-        measured=_how_measured(dynamics),
-        headline=findings.headline(dynamics, issues),
+    record, limit = review.record, check_count("limit", limit)
+    extra = {str(n): record.run.identity.align(v, str(n)) for n, v in extra_scores.items()}
+    scores = record.scores()
+    for name, values in extra.items():
+        scores[name] = values
+    conflicts = queues.conflicting_duplicates(review, data)
+    offers_spot_check = _shows_whole_labels(review, data)
+    others = [
+        *([queues.spot_check(review)] if offers_spot_check else []),
+        queues.duplicates(conflicts, limit),
+        *queues.by_score(review, scores, extra),
+        *([queues.decided(review, limit)] if review.decisions else []),
+    ]
+    listed = [queues.suspects(review, limit), *(queue for queue in others if len(queue.rows))]
+
+    script = '"use strict";\n' + "\n".join(_source(f"{name}.js") for name in _SCRIPTS)
+    template = jinja2.Environment(autoescape=True).from_string(_source("page.html"))
+    page = template.render(
+        summary=findings.summary(record),
+        headline=findings.headline(review),
         findings=[
-            *findings.about_labels(issues, name_of),
-            *findings.about_policy(dynamics),
-            *findings.about_learning(dynamics, scores, name_of),
+            *findings.about_true_share(review, offers_spot_check),
+            *findings.about_labels(review),
+            *findings.about_duplicates(conflicts),
+            *findings.about_policy(record),
+            *findings.about_learning(review, scores),
         ],
-        figures=_figures(dynamics, issues, extra, class_names),
-        sections=sections,
-        previews=shown,
-        label_of=lambda row: name_of(dynamics.labels[row]),
+        content=page_content(review, data, listed, scores),
+        figures=_figures(record, review.issues, extra, review.class_names),
+        suggest_auto=review.has_labels and record.run.policy != "Auto",
+        style=_source("page.css"),
+        script=script,
+        # The page's security policy lets this script run, and no other.
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     with atomic_write(path) as file:
         file.write(page.encode(errors="replace"))
     return Path(path)
 
 
-def _how_measured(dynamics: Record) -> str:
-    if all(epoch.by_inference for epoch in dynamics.epochs):
-        return "Values come from inference passes."
-    return "Values come from the training pass, or from inference for examples that were left out."
+def _source(name: str) -> str:
+    return (resources.files(__package__) / "page" / name).read_text("utf-8")
 
 
-def _sections(
-    dynamics: Record,
-    issues: pd.DataFrame,
-    scores: pd.DataFrame,
-    extra: Mapping[str, np.ndarray],
-    name_of: Callable[[int], str],
-) -> list[dict[str, Any]]:
-    def highest(title: str, about: str, values: Any, caption: str) -> dict[str, Any]:
-        top = pd.Series(np.asarray(values)).dropna().nlargest(_EXAMPLES_PER_SECTION)
-        examples = [(row, caption.format(value)) for row, value in top.items()]
-        return {"title": title, "about": about, "examples": examples}
-
-    loss = scores["mean_loss"]
-    if not dynamics.is_classifier:
-        sections = [highest("Hardest", "The highest mean loss.", loss, "mean loss {:.3g}")]
-    else:
-        top = issues.head(_EXAMPLES_PER_SECTION).dropna()
-        suspects = [
-            (row, f"looks like {name_of(suggested)}" if flagged else "not flagged")
-            for row, suggested, flagged in zip(
-                dynamics.ids.get_indexer(top.index),
-                top["suggested_label"],
-                top["is_issue"],
-                strict=True,
-            )
-        ]
-        trusted = ~issues["is_issue"].reindex(dynamics.ids)
-        events = scores["forgetting_events"]
-        sections = [
-            {"title": "Most suspect", "about": "Check these labels first.", "examples": suspects},
-            highest(
-                "Hardest",
-                "The highest mean loss among the labels that look right.",
-                loss.where(trusted),
-                "mean loss {:.3g}",
-            ),
-            highest(
-                "Most forgotten",
-                "Predicted right, and wrong the next time.",
-                events.where(events > 0),
-                "forgotten {:.0f}x",
-            ),
-        ]
-    return sections + [highest(f"Highest {n}", "", values, "{:.3g}") for n, values in extra.items()]
+def _shows_whole_labels(review: Review, data: Data) -> bool:
+    """The record has only an example's most suspect tag. The others come from `data=(x, y)`."""
+    if isinstance(review.task, tasks.Sequences | tasks.MultiLabel):
+        return inputs.fetch_targets(review.record, data, np.arange(1)) is not None
+    return review.has_labels and review.num_positions <= 1
 
 
 def _figures(
-    dynamics: Record,
+    record: Record,
     issues: pd.DataFrame,
     extra: Mapping[str, np.ndarray],
     class_names: Sequence[str] | None,
 ) -> list[tuple[str, str]]:
-    rows = plots.sample_rows(dynamics.num_examples)
-    sample = dynamics.take(rows)
+    rows = plots.sample_rows(record.num_examples)
+    sample = record.take(rows)
     difficulties = {name: sample.difficulty(name) for name in available(sample)}
     table = pd.DataFrame({**difficulties, **{name: values[rows] for name, values in extra.items()}})
     figures = [
         (
-            plots.loss_trajectories(dynamics, list(issues.index[:3])),
+            plots.loss_trajectories(record, list(issues.index[:3])),
             "The spread of the loss, and the three examples at the top of the ranking.",
         ),
         (
@@ -127,13 +99,13 @@ def _figures(
             "How alike the scores rank the examples, with each turned so that higher is harder.",
         ),
     ]
-    if dynamics.is_classifier:
+    if record.is_classifier:
         caption = "Each dot is an example. Wrong labels gather at the bottom."
         figures.insert(0, (plots.data_map(sample), caption))
-        if dynamics.values("counts", -1).any():
+        if record.values("counts", -1).any():
             caption = "A class that shrinks here is at risk of being forgotten."
-            figures.append((plots.class_shares(dynamics, class_names), caption))
-    if dynamics.num_epochs >= 3:
+            figures.append((plots.class_shares(record, class_names), caption))
+    if record.num_epochs >= 3:
         caption = "A negative r means that a loss that has just fallen tends to rise again."
         figures.append((plots.loss_drop_cycle(sample), caption))
-    return [(previews.png_uri(plots.to_png(ax)), caption) for ax, caption in figures]
+    return [(previews.data_uri(plots.to_png(ax)), caption) for ax, caption in figures]

@@ -10,7 +10,7 @@ import tensorflow as tf
 from keras_curriculum.files import PathLike
 from keras_curriculum.record.record import Record
 from keras_curriculum.reporting.naming import class_namer
-from keras_curriculum.trust import label_issues
+from keras_curriculum.reporting.review import Review
 
 _MAX_CLASS_CURVES = 100
 _MAX_HISTOGRAM_VALUES = 200_000
@@ -62,9 +62,8 @@ class DynamicsBoard(Board):
     def write_findings(self, dynamics: Record) -> None:
         from keras_curriculum.reporting import plots, spreadsheet
 
-        suspects = spreadsheet.with_names(
-            label_issues.table(dynamics).head(20), dynamics
-        ).reset_index()
+        review = Review(dynamics)
+        suspects = spreadsheet.readable(review, review.issues.head(20)).reset_index()
         cells = [[_as_text(value) for value in row] for row in suspects.round(3).to_numpy(object)]
         lines = [list(suspects.columns), ["---"] * suspects.shape[1], *cells]
         with self.at(dynamics.epochs[-1].fit_epoch):

@@ -1,0 +1,66 @@
+"""The ranking learns from decisions, and only from what they do reveal."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import keras_curriculum as kc
+from tests.helpers import simulated_logits
+
+SIZE = 1200
+BELIEVED = np.arange(SIZE) % 4
+# The model disputes two kinds alike: class 0 labelled 1, and class 2 labelled 3.
+IS_DISPUTED = (np.arange(SIZE) < 480) & (BELIEVED % 2 == 0)
+LABELS = BELIEVED + IS_DISPUTED
+DYNAMICS = kc.Dynamics.from_logits([simulated_logits(BELIEVED, 4, n) for n in range(3)], LABELS)
+FIRST = DYNAMICS.label_issues()
+
+
+def reviewed(rows, is_wrong):
+    return pd.DataFrame(
+        {"decision": np.where(is_wrong, "relabel", "keep"), "label": BELIEVED[rows]}, rows
+    )
+
+
+def test_the_kind_that_proved_wrong_comes_first():
+    rows = FIRST.index[:30]
+    for wrong_kind in (1, 3):
+        issues = DYNAMICS.label_issues(reviewed(rows, LABELS[rows] == wrong_kind))
+        remaining = IS_DISPUTED & (wrong_kind == LABELS)
+        remaining[rows] = False
+        assert remaining[issues.index[:80]].all()
+        assert issues["score"].iloc[0] > 0 > issues["score"].iloc[-31]
+
+
+def test_decisions_that_reveal_nothing_leave_the_order():
+    rows = FIRST.index[:60]
+    for is_wrong in (
+        np.zeros(60, bool),
+        np.ones(60, bool),
+        np.random.default_rng(0).random(60) < 0.8,
+    ):
+        issues = DYNAMICS.label_issues(reviewed(rows, is_wrong))
+        assert issues.index[:100].tolist() == FIRST.index[60:160].tolist()
+
+
+def test_a_review_that_was_trained_on_teaches_nothing_again():
+    rows = FIRST.index[:30]
+    decisions = reviewed(rows, LABELS[rows] == 1)
+    labels = LABELS.copy()
+    labels[rows[LABELS[rows] == 1]] = 0
+    after = kc.Dynamics.from_logits([simulated_logits(BELIEVED, 4, n) for n in range(3)], labels)
+    after.run = replace(after.run, corrections="some")
+    assert after.label_issues(decisions).index[:-30].equals(after.label_issues().index.drop(rows))
+
+
+@settings(max_examples=15)
+@given(st.dictionaries(st.integers(0, SIZE - 1), st.sampled_from(["keep", "drop"]), max_size=30))
+def test_decided_rows_go_last_and_none_is_lost(words):
+    issues = DYNAMICS.label_issues(pd.Series(words, dtype=object).to_frame("decision"))
+    undecided, decided = issues.iloc[: SIZE - len(words)], issues.iloc[SIZE - len(words) :]
+    assert decided["decision"].to_dict() == words and not decided["is_issue"].any()
+    assert undecided["score"].is_monotonic_decreasing
+    assert issues["given_label"].sort_index().tolist() == LABELS.tolist()
