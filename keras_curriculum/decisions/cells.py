@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,14 @@ def find_examples(rows: Sequence[Row], ids: pd.Index) -> Rows:
         for spelled in _spellings(ids):
             for wanted in (texts, [text.strip() for text in texts]):
                 found = np.where(found < 0, _look_up(spelled, wanted), found)
+        if (found < 0).any():  # macOS and Windows spell é with different code points.
+            composed = _spellings(ids)[0].str.normalize("NFC")
+            wanted = [normalize("NFC", text.strip()) for text in texts]
+            found = (
+                np.where(found < 0, _look_up(composed, wanted), found)
+                if composed.is_unique
+                else found
+            )
     if (unknown := np.flatnonzero(found < 0)).size:
         raise _unknown_id(rows[unknown[0]], len(unknown) - 1, ids)
     return found
@@ -74,7 +83,7 @@ def _unknown_id(row: Row, num_others: int, ids: pd.Index) -> ValueError:
 
 
 def _as_digits(cell: Any) -> str:
-    text = str(cell).strip()
+    text = str(cell).strip().replace("\N{MINUS SIGN}", "-")
     return {"true": "1", "false": "0"}.get(text.lower(), text)
 
 
@@ -102,6 +111,10 @@ def looks_like_another_number(names: Sequence[str]) -> bool:
     return any(whole_number(name) not in (None, place) for place, name in enumerate(names))
 
 
+def _loose(name: str) -> str:
+    return normalize("NFC", name.strip().casefold())
+
+
 class Names:
     """Finds classes or tags by name or by number. "#2" is always the number."""
 
@@ -114,11 +127,11 @@ class Names:
         self._loosely: dict[str, list[int]] = {}
         for number, name in enumerate(self._names):
             self._exactly.setdefault(name, []).append(number)
-            self._loosely.setdefault(name.strip().casefold(), []).append(number)
+            self._loosely.setdefault(_loose(name), []).append(number)
 
     def _named(self, cell: Any) -> list[int]:
         text = str(whole_number(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-        return self._exactly.get(text) or self._loosely.get(text.strip().casefold(), [])
+        return self._exactly.get(text) or self._loosely.get(_loose(text), [])
 
     def find(self, row: Row, cell: Any) -> int:
         text, named = str(cell).strip(), self._named(cell)

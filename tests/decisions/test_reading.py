@@ -41,7 +41,7 @@ def plain(found):
         "sep=;\nReview\n\nnote;label; id ;decision\n;cat;a.jpg; keep \n;2,0;'=b;relabel\n"
         ';;é;drop\n"two\nlines";#1;d, e;relabel\n',
         "id\tdecision\tlabel\ra.jpg\tkeep\r=b\trelabel\t2.0\rid\tdecision\tlabel\ré\tdrop\r"
-        "d, e\trelabel\tDog\ré\tdrop\r",
+        "d, e\trelabel\tDog\re\u0301\tdrop\r",
     ],
 )
 @pytest.mark.parametrize("task", ["classes", None])

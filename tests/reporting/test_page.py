@@ -77,7 +77,9 @@ def test_keys_and_mouse_decide_and_undo(open_page, tmp_path):
     expected = {"0": "✕ dropped", "2": "→ owl", "7": "→ dog", "8": "→ owl", "9": "→ cat"}
     assert decisions_shown(page) == expected
     press(page, "l d o g Enter")  # Choosing the label that it has keeps it.
-    assert decisions_shown(page)["3"] == "✓ kept"
+    press(page, "0 a d p")
+    shown = decisions_shown(page)
+    assert [shown[n] for n in "12345"] == ["✕ dropped", "→ owl", "✓ kept", "→ cat", "✕ dropped"]
 
 
 def test_filters_search_sorting_and_pages(open_page, tmp_path):
@@ -214,12 +216,12 @@ def test_2000_thumbnails_and_1000_classes_in_a_narrow_window(open_page, tmp_path
     assert "of 2,000" in page.inner_text("#place")
     start = time.perf_counter()
     press(page, "r " * 10 + "l 9 9 7 Enter a")
-    page.get_by_text("Select all 2,000").click()
+    page.get_by_text("Select all 1,989").click()
     assert decisions_shown(page)[ids[10]] == f"→ {names[997]}"
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     press(page, "k")
     assert time.perf_counter() - start < 10  # It takes about one second.
-    assert page.inner_text("#tally").startswith("2,000 kept")
+    assert page.inner_text("#tally").startswith("1,989 kept, 11 relabelled")
 
 
 def test_a_table_s_row_is_shown_by_its_id(open_page, tmp_path):

@@ -15,6 +15,12 @@ const pageExamples = () => view.listed.slice(pageStart(), pageStart() + PAGE_SIZ
 const examplesOf = (queue) => queue.examples.map((number) => content.examples[number]);
 const mistakeOf = (example) => (hasSuggestion(example) ? task.mistake(example) : "");
 
+/** One decides the exceptions and then selects the rest, which must leave the exceptions alone. */
+function stillOpen(examples) {
+  const undecided = examples.filter((example) => !store.get(example.id));
+  return undecided.length ? undecided : examples;
+}
+
 // Filtering
 
 function searchText(example) {
@@ -110,12 +116,12 @@ function drawTally() {
 
 function drawSelection() {
   const selected = [...view.selected];
-  const selectAll = () => setSelection(view.listed);
+  const all = stillOpen(view.listed);
   byId("bulk").hidden = !selected.length;
   byId("bulk").replaceChildren(
     bold(`${count(selected.length)} selected`),
     actionsView(selected, view.queue.isBlind),
-    button(`Select all ${count(view.listed.length)}`, selectAll),
+    button(`Select all ${count(all.length)}`, () => setSelection(all)),
     button("Deselect", () => setSelection([])),
   );
 }
@@ -201,8 +207,15 @@ function commit(examples, decisionFor) {
   setSelection([...view.selected].filter((example) => !changed.has(example)));
 }
 
-function decide(action, examples = view.selected.size ? [...view.selected] : [currentExample()]) {
-  if (!examples[0]) return;
+const chosenExamples = () => (view.selected.size ? [...view.selected] : view.listed.slice(view.cursor, view.cursor + 1));
+
+function relabelAs(label) {
+  const examples = chosenExamples();
+  if (examples.length) commit(examples, (example) => withCorrection(example, [-1, label]));
+}
+
+function decide(action, examples = chosenExamples()) {
+  if (!examples.length) return;
   const suggested = view.queue.isBlind ? [] : examples.filter(hasSuggestion);
   if (action === "relabel" && suggested.length) {
     commit(suggested, (example) => withCorrection(example, [example.position, example.suggested]));
@@ -246,7 +259,7 @@ const KEYS = {
   u: undo,
   s: save,
   x: (event) => currentExample() && select(view.cursor, event.shiftKey),
-  a: () => setSelection(pageExamples().every((example) => view.selected.has(example)) ? [] : pageExamples()),
+  a: () => setSelection(view.selected.size ? [] : stillOpen(pageExamples())),
   n: () => turnPage(1),
   p: () => turnPage(-1),
   "/": () => byId("search").focus(),
@@ -282,6 +295,13 @@ function start() {
   byId("cards").classList.toggle("wide", content.examples.some((example) => example.text || example.tokens || example.fields));
   for (const hint of document.querySelectorAll("[data-needs-labels]")) hint.hidden = !task.hasLabels;
   setOptions(byId("sort"), [["", "rank"], ...content.scoreNames.map((name, n) => [n, `highest ${name}`])]);
+
+  if (content.task === "classes" && content.names.length <= 10) {
+    content.names.forEach((name, number) => {
+      KEYS[number] = () => relabelAs(number);
+      byId("class-keys").append(element("span", {}, element("kbd", {}, number), ` ${name}`));
+    });
+  }
 
   byId("filters").oninput = applyFilters;
   byId("filters").onsubmit = (event) => event.preventDefault();
