@@ -10,9 +10,10 @@ from keras_curriculum.record.agreement import agreement, average_scores
 from keras_curriculum.record.score_files import load_scores, save_scores
 
 if TYPE_CHECKING:
-    from keras_curriculum import layers
+    from keras_curriculum import layers, sources
     from keras_curriculum.analysis.batch_effects import batch_effects
     from keras_curriculum.analysis.compare import compare
+    from keras_curriculum.analysis.duplicates import duplicates
     from keras_curriculum.analysis.gates import gate_scores
     from keras_curriculum.analysis.holdout import c_scores, holdout_losses
     from keras_curriculum.analysis.model_scores import grand_scores, teacher_scores
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from keras_curriculum.callbacks.curriculum import Curriculum
     from keras_curriculum.callbacks.gate_summary import GateSummary
     from keras_curriculum.callbacks.loss_recorder import LossRecorder
-    from keras_curriculum.data import sources
     from keras_curriculum.reporting import plots
 
 __all__ = [
@@ -36,6 +36,7 @@ __all__ = [
     "batch_effects",
     "c_scores",
     "compare",
+    "duplicates",
     "gate_scores",
     "grand_scores",
     "holdout_losses",

@@ -1,7 +1,8 @@
 """The package's exceptions, and argument checks that word their errors as Keras does."""
 
+import contextlib
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from numbers import Integral, Real
 from typing import Any
 
@@ -22,6 +23,20 @@ class CurriculumWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, CurriculumWarning, stacklevel=3)
+
+
+@contextlib.contextmanager
+def needing_tensorflow(what: str) -> Iterator[None]:
+    """Gives one clear message if an import inside the block does not find TensorFlow."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (error.name or "").split(".")[0] != "tensorflow":
+            raise
+        raise ImportError(
+            f"{what} needs TensorFlow, on every backend. Install `tensorflow`, `tensorflow-cpu` "
+            "or `tensorflow[and-cuda]`."
+        ) from None
 
 
 def check_share(name: str, value: Any, *, allow_zero: bool = False) -> float:

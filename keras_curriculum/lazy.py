@@ -7,7 +7,9 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-_MODULES = {"layers": "layers", "plots": "reporting.plots", "sources": "data.sources"}
+from keras_curriculum.errors import needing_tensorflow
+
+_MODULES = {"layers": "layers", "plots": "reporting.plots", "sources": "sources"}
 _MEMBERS = {
     "Curriculum": "callbacks.curriculum",
     "GateSummary": "callbacks.gate_summary",
@@ -15,6 +17,7 @@ _MEMBERS = {
     "batch_effects": "analysis.batch_effects",
     "c_scores": "analysis.holdout",
     "compare": "analysis.compare",
+    "duplicates": "analysis.duplicates",
     "gate_scores": "analysis.gates",
     "grand_scores": "analysis.model_scores",
     "holdout_losses": "analysis.holdout",
@@ -27,15 +30,8 @@ def load(name: str) -> Any:
     path = _MODULES.get(name) or _MEMBERS.get(name)
     if path is None:
         raise AttributeError(f"module 'keras_curriculum' has no attribute {name!r}")
-    try:
+    with needing_tensorflow(f"`keras_curriculum.{name}`"):
         module = importlib.import_module(f"keras_curriculum.{path}")
-    except ModuleNotFoundError as error:
-        if (error.name or "").split(".")[0] != "tensorflow":
-            raise
-        raise ImportError(
-            f"`keras_curriculum.{name}` needs TensorFlow, whose tf.data feeds `fit` on every "
-            "backend. Install `tensorflow`, `tensorflow-cpu` or `tensorflow[and-cuda]`."
-        ) from None
     return module if name in _MODULES else getattr(module, name)
 
 

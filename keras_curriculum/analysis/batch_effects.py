@@ -8,10 +8,12 @@ import keras
 import numpy as np
 import pandas as pd
 
-from keras_curriculum.callbacks.scoring import as_backend, make_scorer
+from keras_curriculum.aliases import Batch, Data, Transform
+from keras_curriculum.data.batches import map_leaves, split
 from keras_curriculum.data.examples import Examples
 from keras_curriculum.errors import check_count
-from keras_curriculum.recording.meter import unpack
+from keras_curriculum.step import backends
+from keras_curriculum.step.inference import Scorer, model_batches
 
 
 @contextlib.contextmanager
@@ -31,12 +33,15 @@ def _restoring(model: keras.Model) -> Iterator[None]:
 
 def batch_effects(
     model: keras.Model,
-    data: Any,
+    data: Data,
     batch_size: int = 32,
     *,
     num_batches: int = 20,
     seed: int = 0,
-    **reading: Any,
+    ids: Any = None,
+    transform: Transform | None = None,
+    batch_transform: Transform | None = None,
+    padding: Any = None,
 ) -> pd.DataFrame:
     """Row i, column j: the change in batch j's mean loss after one step on batch i.
 
@@ -45,29 +50,44 @@ def batch_effects(
     compare; `result.attrs["batches"]` has their ids.
 
     Args:
+        model: A compiled model.
         data: Anything that `Curriculum` takes.
+        batch_size: The examples in a batch.
         num_batches: How many random batches to use, if the data has that many.
-        **reading: `ids`, `transform`, `batch_transform` and `padding`, as in `Curriculum`.
+        seed: Chooses the batches.
+        ids: As in `Curriculum`.
+        transform: As in `Curriculum`.
+        batch_transform: As in `Curriculum`.
+        padding: As in `Curriculum`.
+
+    Example:
+        ```python
+        kc.plots.batch_effects(kc.batch_effects(model, (x, y), num_batches=10))
+        ```
     """
-    examples = Examples(data, batch_size, **reading)
-    scorer = make_scorer(model, examples)
+    examples = Examples(data, batch_size, ids, transform, batch_transform, padding)
+    scorer = Scorer(model, examples)
     if not model.optimizer.built:
         model.optimizer.build(model.trainable_variables)
     size = min(batch_size, examples.num_examples)
     count = min(check_count("num_batches", num_batches), examples.num_examples // size)
     drawn = np.random.default_rng(seed).permutation(examples.num_examples)[: count * size]
     rows = np.sort(drawn.reshape(count, size), axis=1)
-    batches = [next(examples.read(batch_rows, size)) for batch_rows in rows]
+    batches = [next(model_batches(model, examples, batch_rows, size)) for batch_rows in rows]
+
+    def mean_loss(batch: Batch) -> float:
+        observed = map_leaves(keras.ops.convert_to_numpy, scorer.infer(batch))
+        return np.nanmean(scorer.measurer.finish(observed)["loss"], dtype="float64")
 
     def losses() -> np.ndarray:
-        tables = [keras.ops.convert_to_numpy(scorer.score(batch)) for batch in batches]
-        return np.array([np.nanmean(table[:, 0], dtype="float64") for table in tables])
+        return np.array([mean_loss(batch) for batch in batches])
 
     before, effects = losses(), []
     for batch in batches:
         with _restoring(model):
-            model.train_on_batch(*unpack(as_backend(batch)))
+            # Not the model's own method, which in KerasHub would preprocess the batch again.
+            keras.Model.train_on_batch(model, *split(backends.current().as_tensors(batch)))
             effects.append(losses() - before)
     table = pd.DataFrame(effects).rename_axis(index="trained on", columns="measured on")
-    table.attrs["batches"] = [examples.identity.ids[batch_rows].tolist() for batch_rows in rows]
+    table.attrs["batches"] = [examples.ids[batch_rows].tolist() for batch_rows in rows]
     return table

@@ -1,48 +1,56 @@
 """`compare`: did a policy help? Paired seeds, equal steps, and shuffling as the control."""
 
-import dataclasses
-import hashlib
-import inspect
-import json
+import functools
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import keras
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
 from keras_curriculum import policies as all_policies
-from keras_curriculum.analysis import training
+from keras_curriculum.aliases import Data, Transform
+from keras_curriculum.analysis import kept_runs, training
 from keras_curriculum.analysis.comparison import CONTROL, Comparison
 from keras_curriculum.callbacks.curriculum import Curriculum
-from keras_curriculum.callbacks.scoring import make_scorer, score_rows
+from keras_curriculum.callbacks.training_data import training_part
 from keras_curriculum.data.examples import Examples
+from keras_curriculum.data.opening import is_tf_dataset
 from keras_curriculum.data.stream import Stream
-from keras_curriculum.errors import StorageError, check_count
-from keras_curriculum.files import PathLike, atomic_write
-from keras_curriculum.policies import Policy, RhoLoss, Shuffle
+from keras_curriculum.decisions import DecisionsLike
+from keras_curriculum.errors import check_count
+from keras_curriculum.files import PathLike
+from keras_curriculum.metrics import higher_is_better
+from keras_curriculum.policies import Policy, Shuffle
+from keras_curriculum.step.inference import Scorer
 
 Arm = Policy | str | Callable[[int], Policy]
 
 
 def compare(
     build_model: training.BuildModel,
-    data: Any,
+    data: Data,
     policies: Mapping[str, Arm] | Sequence[Arm],
-    validation_data: Any,
+    validation_data: Data,
     *,
     epochs: int = 10,
     batch_size: int = 32,
     seeds: int | Sequence[int] = 3,
     metric: str | None = None,
+    mode: str = "auto",
+    callbacks: training.Callbacks = (),
     class_weight: Mapping[int, float] | None = None,
+    decisions: DecisionsLike | None = None,
+    class_names: Sequence[str] | None = None,
     save_dir: PathLike | None = None,
     verbose: int = 1,
-    **reading: Any,
+    ids: Any = None,
+    transform: Transform | None = None,
+    batch_transform: Transform | None = None,
+    padding: Any = None,
 ) -> Comparison:
     """Trains each policy, and shuffling, from the same initial weights for the same steps.
 
@@ -54,38 +62,73 @@ def compare(
             policy; its time, such as that of training a holdout model, is then counted.
         validation_data: `(x, y)` or a batched data set, ready for the model, as in `fit`.
         epochs: The budget, in the steps of that many plain epochs.
+        batch_size: As in `Curriculum`.
         seeds: How many, or which.
         metric: A compiled metric; by default the first, or else the loss.
+        mode: "max" or "min": which way `metric` improves. "auto" goes by its name.
+        callbacks: For `fit`, or a function that makes them. Each run gets its own copies, and is
+            judged by the weights that they leave.
+        class_weight: As in `Curriculum`.
+        decisions: A reviewer's decisions. Shuffling and each policy then also run on the corrected
+            data, under names such as "shuffle + decisions".
+        class_names: The names that `decisions` uses.
         save_dir: Keeps each finished run, so that the same call later goes on where it stopped.
-        **reading: `ids`, `transform`, `batch_transform` and `padding`, as in `Curriculum`.
+        verbose: 1 shows a progress bar.
+        ids: As in `Curriculum`.
+        transform: As in `Curriculum`.
+        batch_transform: As in `Curriculum`.
+        padding: As in `Curriculum`.
+
+    Example:
+        ```python
+        print(kc.compare(build_model, (x, y), ["auto"], (x_val, y_val), epochs=12))
+        ```
     """
-    arms = _named(policies)
     seeds = range(check_count("seeds", seeds)) if isinstance(seeds, int) else seeds
     if not seeds or len(set(seeds)) < len(seeds):
         raise ValueError(f"`seeds` must be distinct, and at least one. Received: seeds={seeds}")
-    examples = Examples(data, batch_size, **reading)
-    runner = _Runner(build_model, examples, validation_data, epochs, class_weight)
-    for arm in arms.values():
+    higher_is_better(metric or "loss", mode)  # Fails now, and not after the first run.
+    whole = Examples(data, batch_size, ids, transform, batch_transform, padding)
+    whole.prepare_for_training()
+    arms = {name: (arm, whole) for name, arm in _named(policies).items()}
+    if decisions is not None:
+        corrected = training_part(whole, 0, decisions, class_names, None)
+        arms |= {f"{name} + decisions": (arm, corrected) for name, (arm, _) in arms.items()}
+    trainer = _Trainer(build_model, whole, validation_data, epochs, callbacks, class_weight)
+    for arm, examples in arms.values():
         if isinstance(arm, Policy):  # Fails now, and not after the runs before it.
-            runner.curriculum(arm, 0)
-    setting = [examples.identity.fingerprint, epochs, batch_size, class_weight, reading]
+            trainer.curriculum(arm, examples, 0)
+    reading = {
+        "ids": ids,
+        "transform": transform,
+        "batch_transform": batch_transform,
+        "padding": padding,
+    }
     bar = keras.utils.Progbar(len(arms) * len(seeds), verbose=verbose, unit_name="run")
     curves = []
     for seed in seeds:
-        for name, arm in arms.items():
-            key = (name, seed, [*setting, runner.description, arm])
-            run = _kept(save_dir, *key, lambda arm=arm, seed=seed: runner.run(arm, seed))
-            curve = pd.DataFrame(run).assign(policy=name, seed=seed).rename_axis("epoch")
-            known = [column[4:] for column in curve if column.startswith("val_")]
-            metric = metric or next((n for n in known if not n.endswith("loss")), "loss")
-            metric = metric.removeprefix("val_")
-            if metric not in known:
-                raise ValueError(f"`metric` must be one of {known}. Received: metric={metric!r}")
-            higher_is_better = training.higher_is_better(metric)
-            curve["value"] = curve[f"val_{metric}"]
-            curves.append(curve.drop(columns=[f"val_{n}" for n in known]).reset_index())
+        for name, (arm, examples) in arms.items():
+            points = kept_runs.kept_run(
+                save_dir,
+                name,
+                seed,
+                trainer.setting(arm, examples, reading) if save_dir else None,
+                functools.partial(trainer.version_1_settings, arm, reading),
+                functools.partial(trainer.run, arm, examples, seed),
+            )
+            curve, metric = _with_metric(pd.DataFrame(points), metric)
+            is_higher_better = higher_is_better(metric, mode)
+            curves.append(curve.assign(policy=name, seed=seed))
             bar.add(1)
-    return Comparison(pd.concat(curves, ignore_index=True), str(metric), higher_is_better)
+    return Comparison(pd.concat(curves, ignore_index=True), str(metric), is_higher_better)
+
+
+def _with_metric(curve: pd.DataFrame, metric: str | None) -> tuple[pd.DataFrame, str]:
+    """The curve with that metric as its `value`, and the metric's name."""
+    known = [column.removeprefix("val_") for column in curve if column.startswith("val_")]
+    metric = training.choose_metric(metric, known)
+    others = curve.drop(columns=[f"val_{name}" for name in known])
+    return others.assign(value=curve[f"val_{metric}"]).rename_axis("epoch").reset_index(), metric
 
 
 def _named(policies: Mapping[str, Arm] | Sequence[Arm]) -> dict[str, Any]:
@@ -95,7 +138,7 @@ def _named(policies: Mapping[str, Arm] | Sequence[Arm]) -> dict[str, Any]:
     arms: dict[str, Any] = {CONTROL: Shuffle()}
     if isinstance(policies, Mapping):
         arms.update({str(name): resolved(arm) for name, arm in policies.items()})
-        if type(arms[CONTROL]) is not Shuffle:
+        if getattr(arms[CONTROL], "selects", True):
             raise ValueError(f"The name {CONTROL!r} is the control's. Give that policy another.")
         return arms
     for given in [policies] if isinstance(policies, str | Policy) else policies:
@@ -105,113 +148,108 @@ def _named(policies: Mapping[str, Arm] | Sequence[Arm]) -> dict[str, Any]:
     return arms
 
 
-class _Runner:
-    def __init__(
-        self,
-        build_model: training.BuildModel,
-        examples: Examples,
-        validation_data: Any,
-        epochs: int,
-        class_weight: Mapping[int, float] | None,
-    ) -> None:
-        self._build_model, self._examples, self._class_weight = build_model, examples, class_weight
-        self._epochs = check_count("epochs", epochs)
-        self._steps = math.ceil(examples.num_examples / examples.batch_size)
-        self._validation = Examples(_as_batched(validation_data), examples.batch_size)
-        self._evaluated = training.validation_input(validation_data, 4 * examples.batch_size)
-        with training.seeded(0):
-            model = training.new_model(build_model, epochs * self._steps)
-        shapes = [tuple(weight.shape) for weight in model.weights]
-        optimizer = {k: v for k, v in model.optimizer.get_config().items() if k != "name"}
-        self.description = [build_model, shapes, optimizer, self._validation.identity.fingerprint]
+@dataclass
+class _Trainer:
+    """Runs one arm with one seed."""
 
-    def curriculum(self, policy: Policy, seed: int) -> Curriculum:
-        # RHO-loss would end its epoch after one pass over the candidates, with fewer steps.
-        steps = self._steps if isinstance(policy, RhoLoss) else None
-        return Curriculum(
-            self._examples,
-            self._examples.batch_size,
-            policy,
-            class_weight=self._class_weight,
-            steps_per_epoch=steps,
-            seed=seed,
+    build_model: training.BuildModel
+    whole: Examples
+    validation_data: Data
+    epochs: int
+    callbacks: training.Callbacks
+    class_weight: Mapping[int, float] | None
+
+    def __post_init__(self) -> None:
+        size, data = self.whole.batch_size, self.validation_data
+        self._steps = math.ceil(self.whole.num_examples / size)
+        self._validation = Examples(
+            Stream(data, batched=True) if is_tf_dataset(data) else data, size
+        )
+        self._evaluated = training.validation_input(data, size)
+        with training.seeded(0):
+            self._sample_model = self._new_model()
+
+    def _new_model(self) -> keras.Model:
+        return training.new_model(
+            self.build_model, check_count("epochs", self.epochs) * self._steps
         )
 
-    def run(self, arm: Any, seed: int) -> list[dict[str, float]]:
+    def setting(self, arm: Any, examples: Examples, reading: Mapping[str, Any]) -> Any:
+        corrections = examples.preparation.corrections
+        data = [examples.identity.fingerprint, examples.ids, corrections and corrections.digest]
+        model = [self.build_model, kept_runs.describe_model(self._sample_model)]
+        fit = [self.epochs, examples.batch_size, self.class_weight, self.callbacks]
+        return [data, reading, self._validation.identity.fingerprint, model, fit, arm]
+
+    def version_1_settings(self, arm: Any, reading: Mapping[str, Any]) -> Iterator[Any]:
+        data, validation = (
+            e.source.version_1_fingerprint() for e in (self.whole, self._validation)
+        )
+        model = self._sample_model
+        optimizer = {k: v for k, v in model.optimizer.get_config().items() if k != "name"}
+        described = [
+            self.build_model,
+            [tuple(w.shape) for w in model.weights],
+            optimizer,
+            validation,
+        ]
+        for options in () if self.callbacks else kept_runs.in_any_order(reading):
+            yield [
+                data,
+                self.epochs,
+                self.whole.batch_size,
+                self.class_weight,
+                options,
+                described,
+                arm,
+            ]
+
+    def curriculum(self, policy: Policy, examples: Examples, seed: int) -> Curriculum:
+        # One pass would have fewer steps if a step rule selects, or if rows were dropped.
+        is_shorter = policy.step_rule is not None or examples.num_examples < self.whole.num_examples
+        curriculum = Curriculum(
+            examples,
+            examples.batch_size,
+            policy,
+            class_weight=self.class_weight,
+            steps_per_epoch=self._steps if is_shorter else None,
+            seed=seed,
+        )
+        curriculum.may_stop_early = bool(self.callbacks)
+        return curriculum
+
+    def _evaluate(self, model: keras.Model) -> dict[str, float]:
+        values = model.evaluate(**self._evaluated, verbose=0, return_dict=True)
+        return {f"val_{name}": float(np.mean(value)) for name, value in values.items()}
+
+    def run(self, arm: Any, examples: Examples, seed: int) -> kept_runs.Curve:
         started = time.perf_counter()
         with training.seeded(seed):
             policy = arm if isinstance(arm, Policy) else all_policies.get(arm(seed))
-        curriculum = self.curriculum(policy, seed)
-        curve: list[dict[str, float]] = []
+        curriculum = self.curriculum(policy, examples, seed)
+        curve: kept_runs.Curve = []
 
         def validate(epoch: int, logs: Any) -> None:
             nonlocal started
             paused = time.perf_counter()
-            values = model.evaluate(**self._evaluated, verbose=0, return_dict=True)
-            curve.append(
-                {
-                    "steps": (epoch + 1) * self._steps,
-                    "examples": curriculum.examples_forwarded,
-                    "seconds": paused - started,
-                    **{f"val_{name}": float(np.mean(value)) for name, value in values.items()},
-                }
-            )
-            logs.update({f"val_{name}": value for name, value in values.items()})
+            logs.update(values := self._evaluate(model))
+            spent = {"examples": curriculum.examples_forwarded, "seconds": paused - started}
+            curve.append({"steps": (epoch + 1) * self._steps, **spent, **values})
             started += time.perf_counter() - paused  # Validation is no cost of the policy.
 
         with training.seeded(seed):
-            model = training.new_model(self._build_model, self._epochs * self._steps)
-            callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=validate), curriculum]
-            options = {"epochs": self._epochs, "shuffle": False, "verbose": 0}
-            model.fit(curriculum.dataset, callbacks=callbacks, **options)
+            model = self._new_model()
+            training.fit(model, curriculum, self.epochs, validate, self.callbacks)
+        if self.callbacks:  # One may have restored earlier weights.
+            curve[-1] |= self._evaluate(model)
         worst = self._worst_class_accuracy(model)
         return [{**point, "worst_class_accuracy": worst} for point in curve]
 
     def _worst_class_accuracy(self, model: keras.Model) -> float:
-        rows = np.arange(self._validation.num_examples)
-        values = score_rows(make_scorer(model, self._validation), self._validation, rows)
-        if "label" not in values:
+        scorer = Scorer(model, self._validation)
+        if not scorer.measurer.is_classifier:
             return math.nan
-        by_class = pd.Series(values["margin"] > 0).groupby(values["label"]).mean()
-        return float(by_class[by_class.index >= 0].min())
-
-
-def _as_batched(validation_data: Any) -> Any:
-    is_stream = isinstance(validation_data, tf.data.Dataset)
-    return Stream(validation_data, batched=True) if is_stream else validation_data
-
-
-def _describe(value: Any) -> Any:
-    """Enough of a setting, as JSON, to notice that it has changed."""
-    if isinstance(value, pd.Series | pd.Index | np.ndarray):
-        values = pd.Series(value) if isinstance(value, np.ndarray) else value
-        return hashlib.sha256(pd.util.hash_pandas_object(values).to_numpy().tobytes()).hexdigest()
-    if isinstance(value, Policy) or dataclasses.is_dataclass(value):
-        return [type(value).__name__, vars(value)]
-    if inspect.isfunction(value):
-        constants = [c for c in value.__code__.co_consts if isinstance(c, int | float | str)]
-        return [value.__name__, value.__code__.co_names, constants, value.__defaults__]
-    return value.item() if isinstance(value, np.generic) else type(value).__name__
-
-
-def _kept(
-    folder: PathLike | None, name: str, seed: int, setting: Any, run: Callable[..., Any]
-) -> list[dict[str, float]]:
-    if folder is None:
-        return run()
-    digest = hashlib.sha256(json.dumps(setting, default=_describe).encode()).hexdigest()
-    path = Path(folder) / f"{hashlib.sha256(name.encode()).hexdigest()[:12]}-seed-{seed}.json"
-    if not path.exists():
-        content = json.dumps({"policy": name, "setting": digest, "curve": run()})
-        with atomic_write(path) as file:
-            file.write(content.encode())
-    try:
-        stored = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise StorageError(f"{path} is damaged ({error}). Remove it to run it again.") from error
-    if stored["setting"] != digest:
-        raise StorageError(
-            f"{path} holds a run of {name!r} with another model, data, budget or policy setting. "
-            "It was left as it is. Choose another `save_dir`, or another name for the policy."
-        )
-    return stored["curve"]
+        values = scorer.score()
+        has_label = ~np.isnan(values["margin"])
+        by_class = pd.Series(values["margin"][has_label] > 0).groupby(values["label"][has_label])
+        return float(by_class.mean().min())

@@ -1,19 +1,21 @@
 """Losses under models that never trained on the example."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 import pandas as pd
 
-from keras_curriculum.analysis.training import BuildModel, new_model, seeded
+from keras_curriculum.aliases import Data, Fields, Rows, Transform
+from keras_curriculum.analysis import training
+from keras_curriculum.analysis.training import BuildModel, Callbacks
 from keras_curriculum.callbacks.curriculum import Curriculum
-from keras_curriculum.callbacks.scoring import make_scorer, score_rows
 from keras_curriculum.data.examples import Examples
 from keras_curriculum.errors import check_choice, check_count
 from keras_curriculum.policies import Context, Plan, Policy, draw
+from keras_curriculum.step.inference import Scorer
 
 _VALIDATION_ROWS = 10_000
 
@@ -29,48 +31,55 @@ class _Only(Policy):
 class _Trainer:
     """Trains fresh models on parts of the data, under one progress bar."""
 
-    def __init__(self, build_model: BuildModel, epochs: int, runs: int, verbose: int) -> None:
+    def __init__(
+        self,
+        build_model: BuildModel,
+        epochs: int,
+        runs: int,
+        callbacks: Callbacks,
+        class_weight: Mapping[int, float] | None,
+        verbose: int,
+    ) -> None:
         self._build_model, self._epochs = build_model, check_count("epochs", epochs)
+        self._callbacks, self._class_weight = callbacks, class_weight
         self._bar = keras.utils.Progbar(epochs * runs, verbose=verbose, unit_name="epoch")
 
     def score(
-        self,
-        training: Examples,
-        training_rows: np.ndarray,
-        scored: Examples,
-        scored_rows: np.ndarray,
-        seed: int,
-    ) -> dict[str, np.ndarray]:
+        self, trained: Examples, trained_rows: Rows, scored: Examples, scored_rows: Rows, seed: int
+    ) -> Fields:
         """The values for `scored_rows` at the epoch with the lowest mean loss on them."""
         rng = np.random.default_rng(seed)
         validation_rows = np.sort(rng.permutation(scored_rows)[:_VALIDATION_ROWS])
-        steps = math.ceil(len(training_rows) / training.batch_size)
-        best: list[Any] = [math.inf, None]
-        with seeded(seed):
-            model = new_model(self._build_model, self._epochs * steps)
-            scorer = make_scorer(model, scored)
+        steps = math.ceil(len(trained_rows) / trained.batch_size)
+        lowest_loss, best_weights = math.inf, None
 
-            def keep_if_best(epoch: int, logs: Any) -> None:
-                loss = float(np.nanmean(score_rows(scorer, scored, validation_rows)["loss"]))
-                if loss < best[0]:
-                    best[:] = loss, model.get_weights()
-                self._bar.add(1, [("held-out loss", loss)])
+        def validate(epoch: int, logs: Any) -> None:
+            nonlocal lowest_loss, best_weights
+            values = scorer.score(validation_rows)
+            logs["val_loss"] = loss = float(np.nanmean(values["loss"]))
+            if scorer.measurer.is_classifier:
+                logs["val_accuracy"] = float(np.nanmean(_is_right(values)))
+            if loss < lowest_loss:
+                lowest_loss, best_weights = loss, model.get_weights()
+            self._bar.add(1, [("held-out loss", loss)])
 
-            curriculum = Curriculum(
-                training, training.batch_size, _Only(training_rows), steps_per_epoch=steps
-            )
-            callbacks = [curriculum, keras.callbacks.LambdaCallback(on_epoch_end=keep_if_best)]
-            model.fit(
-                curriculum.dataset,
-                epochs=self._epochs,
-                shuffle=False,
-                verbose=0,
-                callbacks=callbacks,
-            )
-        if best[1] is None:
+        with training.seeded(seed):
+            model = training.new_model(self._build_model, self._epochs * steps)
+            scorer = Scorer(model, scored)
+            options: Any = {"steps_per_epoch": steps, "class_weight": self._class_weight}
+            curriculum = Curriculum(trained, trained.batch_size, _Only(trained_rows), **options)
+            training.fit(model, curriculum, self._epochs, validate, self._callbacks)
+        if skipped := self._epochs - curriculum.dynamics.num_epochs:
+            self._bar.add(skipped)
+        if best_weights is None:
             raise ValueError("The holdout model's loss was never finite. Lower its learning rate.")
-        model.set_weights(best[1])
-        return score_rows(scorer, scored, scored_rows)
+        model.set_weights(best_weights)
+        return scorer.score(scored_rows)
+
+
+def _is_right(values: Fields) -> np.ndarray:
+    """1 or 0; NaN for an example without a label."""
+    return np.where(np.isnan(values["loss"]), np.nan, values["margin"] > 0)
 
 
 def _cross_fit(
@@ -92,15 +101,19 @@ def _cross_fit(
 
 def holdout_losses(
     build_model: BuildModel,
-    data: Any,
-    holdout_data: Any = None,
+    data: Data,
+    holdout_data: Data = None,
     *,
     epochs: int = 10,
     batch_size: int = 32,
     seed: int = 0,
     verbose: int = 1,
+    callbacks: Callbacks = (),
+    class_weight: Mapping[int, float] | None = None,
     ids: Any = None,
-    **reading: Any,
+    transform: Transform | None = None,
+    batch_transform: Transform | None = None,
+    padding: Any = None,
 ) -> pd.Series:
     """The irreducible loss of each example, for `RhoLoss`. Keep it with `save_scores`.
 
@@ -113,14 +126,31 @@ def holdout_losses(
         data: The examples to score; anything that `Curriculum` takes.
         holdout_data: Other examples to train on. Without them, each class of `data` is split in
             two, and each half's model scores the other half.
-        **reading: `transform`, `batch_transform` and `padding`, as in `Curriculum`.
+        epochs: The most that each model trains.
+        batch_size: As in `Curriculum`.
+        seed: For the splits and the models.
+        verbose: 1 shows a progress bar.
+        callbacks: For `fit`, or a function that makes them. Each model gets its own copies. The
+            logs have `val_loss`, and for a classifier `val_accuracy`, of the examples to score.
+        class_weight: As in `Curriculum`. It does not enter the scores.
+        ids: As in `Curriculum`.
+        transform: As in `Curriculum`.
+        batch_transform: As in `Curriculum`.
+        padding: As in `Curriculum`.
+
+    Example:
+        ```python
+        kc.save_scores(kc.holdout_losses(build_model, (x, y), epochs=5), "holdout.npz")
+        ```
     """
-    examples = Examples(data, batch_size, ids=ids, **reading)
-    trainer = _Trainer(build_model, epochs, 2 if holdout_data is None else 1, verbose)
+    examples = Examples(data, batch_size, ids, transform, batch_transform, padding)
+    trainer = _Trainer(
+        build_model, epochs, 2 if holdout_data is None else 1, callbacks, class_weight, verbose
+    )
     if holdout_data is None:
         losses = _cross_fit(trainer, examples, 2, seed, lambda values: values["loss"])
     else:
-        holdout = Examples(holdout_data, batch_size, **reading)
+        holdout = Examples(holdout_data, batch_size, None, transform, batch_transform, padding)
         if holdout.identity.fingerprint == examples.identity.fingerprint:
             raise ValueError("`holdout_data` is the same as `data`. Leave it out to cross-fit.")
         rows = np.arange(holdout.num_examples), np.arange(examples.num_examples)
@@ -130,7 +160,7 @@ def holdout_losses(
 
 def c_scores(
     build_model: BuildModel,
-    data: Any,
+    data: Data,
     *,
     folds: int = 3,
     repeats: int = 2,
@@ -139,22 +169,47 @@ def c_scores(
     batch_size: int = 32,
     seed: int = 0,
     verbose: int = 1,
-    **reading: Any,
+    callbacks: Callbacks = (),
+    class_weight: Mapping[int, float] | None = None,
+    ids: Any = None,
+    transform: Transform | None = None,
+    batch_transform: Transform | None = None,
+    padding: Any = None,
 ) -> pd.Series:
     """The estimated c-score (Jiang et al. 2021), as a difficulty: higher is harder.
 
-    It is the mean held-out `measure`, "loss" or "error", over `repeats` splits into `folds`. The
-    other arguments are those of `holdout_losses`.
+    Args:
+        build_model: As in `holdout_losses`.
+        data: Anything that `Curriculum` takes.
+        folds: The parts into which the data is split, each scored by a model of the others.
+        repeats: How many such splits to average.
+        measure: The held-out "loss", or the "error".
+        epochs: The most that each model trains.
+        batch_size: As in `Curriculum`.
+        seed: For the splits and the models.
+        verbose: 1 shows a progress bar.
+        callbacks: For `fit`, or a function that makes them. Each model gets its own copies. The
+            logs have `val_loss`, and for a classifier `val_accuracy`, of the examples to score.
+        class_weight: As in `Curriculum`. It does not enter the scores.
+        ids: As in `Curriculum`.
+        transform: As in `Curriculum`.
+        batch_transform: As in `Curriculum`.
+        padding: As in `Curriculum`.
+
+    Example:
+        ```python
+        policy = kc.policies.Paced(kc.c_scores(build_model, (x, y), folds=4, repeats=1))
+        ```
     """
     check_choice("measure", measure, ("loss", "error"))
     runs = check_count("folds", folds, minimum=2) * check_count("repeats", repeats)
-    examples = Examples(data, batch_size, **reading)
-    trainer = _Trainer(build_model, epochs, runs, verbose)
+    examples = Examples(data, batch_size, ids, transform, batch_transform, padding)
+    trainer = _Trainer(build_model, epochs, runs, callbacks, class_weight, verbose)
 
-    def pick(values: dict[str, np.ndarray]) -> np.ndarray:
-        if measure == "error" and "margin" not in values:
+    def pick(values: Fields) -> np.ndarray:
+        if measure == "error" and "label" not in values:
             raise ValueError("`measure='error'` needs a classifier. Use `measure='loss'`.")
-        return values["loss"] if measure == "loss" else ~(values["margin"] > 0)
+        return values["loss"] if measure == "loss" else 1 - _is_right(values)
 
     splits = [_cross_fit(trainer, examples, folds, seed + n * folds, pick) for n in range(repeats)]
     return examples.identity.series(np.mean(splits, axis=0), "c_score")

@@ -6,37 +6,75 @@ import keras
 import numpy as np
 import pandas as pd
 
-from keras_curriculum.callbacks.scoring import as_backend, make_scorer, score_rows
+from keras_curriculum.aliases import Data, Transform
 from keras_curriculum.data.examples import Examples
-from keras_curriculum.recording.gradients import make_gradient_norms
+from keras_curriculum.step.gradients import make_gradient_norms
+from keras_curriculum.step.inference import Scorer, rows_per_pass, run_on_rows
 
 
 def teacher_scores(
-    model: keras.Model, data: Any, *, batch_size: int = 32, loss: Any = None, **reading: Any
+    model: keras.Model,
+    data: Data,
+    *,
+    batch_size: int = 32,
+    loss: Any = None,
+    ids: Any = None,
+    transform: Transform | None = None,
+    batch_transform: Transform | None = None,
+    padding: Any = None,
 ) -> pd.Series:
     """Each example's loss under a trained model (Hacohen and Weinshall 2019); higher is harder.
 
     Args:
+        model: The teacher.
         data: Anything that `Curriculum` takes.
+        batch_size: The examples in one forward pass.
         loss: A loss to use in place of the compiled one.
-        **reading: `ids`, `transform`, `batch_transform` and `padding`, as in `Curriculum`.
+        ids: As in `Curriculum`.
+        transform: As in `Curriculum`.
+        batch_transform: As in `Curriculum`.
+        padding: As in `Curriculum`.
+
+    Example:
+        ```python
+        policy = kc.policies.Paced(kc.teacher_scores(teacher, (x, y)))
+        ```
     """
-    examples = Examples(data, batch_size, **reading)
-    scorer = make_scorer(model, examples, loss)
-    values = score_rows(scorer, examples, np.arange(examples.num_examples))
-    return examples.identity.series(values["loss"].copy(), "teacher_score")
+    examples = Examples(data, batch_size, ids, transform, batch_transform, padding)
+    return examples.identity.series(Scorer(model, examples, loss).score()["loss"], "teacher_score")
 
 
 def grand_scores(
-    model: keras.Model, data: Any, *, batch_size: int = 32, loss: Any = None, **reading: Any
+    model: keras.Model,
+    data: Data,
+    *,
+    batch_size: int = 32,
+    loss: Any = None,
+    ids: Any = None,
+    transform: Transform | None = None,
+    batch_transform: Transform | None = None,
+    padding: Any = None,
 ) -> pd.Series:
     """GraNd (Paul et al. 2021): the norm of each example's gradient over all trainable weights.
 
-    Pass a model that has trained briefly; at initialization the score did not replicate. The
-    arguments are those of `teacher_scores`.
+    Args:
+        model: One that has trained briefly; at initialization the score did not replicate.
+        data: Anything that `Curriculum` takes.
+        batch_size: The examples that are read at once.
+        loss: A loss to use in place of the compiled one.
+        ids: As in `Curriculum`.
+        transform: As in `Curriculum`.
+        batch_transform: As in `Curriculum`.
+        padding: As in `Curriculum`.
+
+    Example:
+        ```python
+        model.fit(x, y, epochs=1)
+        hardest = kc.grand_scores(model, (x, y)).nlargest(10)
+        ```
     """
-    examples = Examples(data, batch_size, **reading)
-    norms_of = make_gradient_norms(make_scorer(model, examples, loss).meter)
-    batches = examples.read(np.arange(examples.num_examples), batch_size)
-    norms = [keras.ops.convert_to_numpy(norms_of(as_backend(batch))) for batch in batches]
-    return examples.identity.series(np.concatenate(norms), "grand")
+    examples = Examples(data, batch_size, ids, transform, batch_transform, padding)
+    norms_of = make_gradient_norms(Scorer(model, examples, loss).measurer)
+    rows, size = np.arange(examples.num_examples), rows_per_pass(model, examples)
+    norms = run_on_rows(lambda batch: {"norm": norms_of(batch)}, model, examples, rows, size)
+    return examples.identity.series(norms["norm"], "grand")

@@ -1,5 +1,6 @@
 """`prune_highway`: a smaller model without the gates that stay shut."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,12 +8,16 @@ import keras
 import numpy as np
 import pandas as pd
 
-from keras_curriculum.analysis.gates import model_inputs
-from keras_curriculum.analysis.training import higher_is_better, validation_input
+from keras_curriculum.aliases import Batch, Data, Tensor, Transform
+from keras_curriculum.analysis.training import choose_metric, validation_input
+from keras_curriculum.data.batches import split
 from keras_curriculum.data.examples import Examples
 from keras_curriculum.errors import check_count
 from keras_curriculum.layers import pruning
-from keras_curriculum.layers.gates import layer_names, read_gates
+from keras_curriculum.metrics import higher_is_better
+from keras_curriculum.step import backends
+from keras_curriculum.step.gate_reader import GateReader
+from keras_curriculum.step.inference import model_batches, rows_per_pass
 
 _SEARCH_STEPS = 8
 
@@ -51,34 +56,49 @@ class PruningReport:
 
 def prune_highway(
     model: keras.Model,
-    data: Any,
+    data: Data,
     *,
     threshold: float = 0.05,
-    validation_data: Any = None,
+    validation_data: Data = None,
     metric: str | None = None,
+    mode: str = "auto",
     max_drop: float | None = None,
     max_weights: int | None = None,
     return_report: bool = False,
     batch_size: int = 256,
     verbose: int = 1,
-    **reading: Any,
+    ids: Any = None,
+    transform: Transform | None = None,
+    batch_transform: Transform | None = None,
+    padding: Any = None,
 ) -> Any:
     """Returns a new model without the Highway units and layers that do next to nothing.
 
     The original is left untouched. If it was compiled, so is the result, with a fresh optimizer.
 
     Args:
+        model: A functional or sequential model with Highway layers.
         data: Inputs on which to watch the gates, or anything that `Curriculum` takes.
         threshold: Removes a unit if the root mean square of the change that it makes is at most
             this share of the layer's input. A shut gate makes no change.
         validation_data: As in `fit`. The report then has `metric` before and after.
         metric: A compiled metric; by default the first, or else the loss.
+        mode: "max" or "min": which way `metric` improves. "auto" goes by its name.
         max_drop: How much worse `metric` may get, such as 0.005. The threshold is then searched
             for, to remove as much as that allows.
         max_weights: The size to prune to instead, whatever it costs. Train the result further.
         return_report: Whether to return `(model, report)`.
+        batch_size: The examples in one forward pass.
         verbose: 1 prints the report.
-        **reading: `transform`, `batch_transform` and `padding`, as in `Curriculum`.
+        ids: As in `Curriculum`.
+        transform: As in `Curriculum`.
+        batch_transform: As in `Curriculum`.
+        padding: As in `Curriculum`.
+
+    Example:
+        ```python
+        small = kc.prune_highway(model, x, validation_data=(x_val, y_val), max_drop=0.005)
+        ```
     """
     if max_drop is not None and (validation_data is None or not max_drop >= 0):
         raise ValueError(
@@ -87,7 +107,7 @@ def prune_highway(
         )
     if max_weights is not None and max_drop is not None:
         raise ValueError("Pass `max_weights` or `max_drop`, not both: each sets the threshold.")
-    examples = Examples(data, batch_size, **reading)
+    examples = Examples(data, batch_size, ids, transform, batch_transform, padding)
     activities, names = _watch(model, examples)
     effects = [activity.effect for activity in activities]
     if max_weights is not None:
@@ -97,7 +117,7 @@ def prune_highway(
     def pruned_at(threshold: float) -> keras.Model:
         pruned = pruning.rebuild(copy, [~(effect <= threshold) for effect in effects])
         if model.compiled:
-            pruned.compile_from_config(model.get_compile_config())
+            pruning.compile_like(pruned, model)
         return pruned
 
     measured = None
@@ -108,11 +128,9 @@ def prune_highway(
             return candidate.evaluate(**inputs, verbose=0, return_dict=True)
 
         before = evaluate(pruned_at(-1))
-        name = metric or next((key for key in before if not key.endswith("loss")), "loss")
-        if name not in before:
-            raise ValueError(f"`metric` must be one of {list(before)}. Received: metric={name!r}")
+        name = choose_metric(metric, list(before))
         if max_drop is not None:
-            sign = 1 if higher_is_better(name) else -1
+            sign = 1 if higher_is_better(name, mode) else -1
             thresholds = np.append(-1, np.sort(np.concatenate(effects)))
             low, high = 0, len(thresholds)  # `low` is known to be within the bound.
             for _ in range(_SEARCH_STEPS):
@@ -142,15 +160,24 @@ def prune_highway(
     return (pruned, report) if return_report else pruned
 
 
+def _batches(model: keras.Model, examples: Examples) -> Iterator[Batch]:
+    rows = np.arange(examples.num_examples)
+    return model_batches(model, examples, rows, rows_per_pass(model, examples))
+
+
 def _watch(model: keras.Model, examples: Examples) -> tuple[list[pruning.Activity], list[str]]:
-    activities: dict[int, pruning.Activity] = {}
-    for x in model_inputs(model, examples):
-        readings = read_gates(model, x)
-        pruning.require_rebuildable(model, (reading.layer for reading in readings))
-        for reading in readings:
-            activities.setdefault(id(reading.layer), pruning.Activity()).add(reading)
-    keys, names = list(map(id, pruning.highway_layers(model))), layer_names(model, readings)
-    return [activities[key] for key in keys], [names[key] for key in keys]
+    """Each replaceable layer's activity and name, in the order of `pruning.highway_layers`."""
+    reader = GateReader(
+        model, examples, lambda calls, _: {n: pruning.sums_of(calls[n]) for n in calls}
+    )
+    pruning.require_rebuildable(model, reader.layers.values())
+    activities = {name: pruning.Activity() for name in reader.layers}
+    for batch in _batches(model, examples):
+        for name, sums in reader(batch).items():
+            activities[name].add(*map(keras.ops.convert_to_numpy, sums))
+    by_layer = {id(layer): name for name, layer in reader.layers.items()}
+    names = [by_layer[id(layer)] for layer in pruning.highway_layers(model)]
+    return [activities[name] for name in names], names
 
 
 def _threshold_for_size(model: keras.Model, effects: list[np.ndarray], max_weights: int) -> float:
@@ -168,10 +195,16 @@ def _threshold_for_size(model: keras.Model, effects: list[np.ndarray], max_weigh
 
 
 def _change(model: keras.Model, pruned: keras.Model, examples: Examples) -> tuple[float, float]:
+    def outputs_of(one: keras.Model) -> Callable[[Batch], list[Tensor]]:
+        return backends.current().compile_inference(
+            one, lambda batch: keras.tree.flatten(one(split(batch)[0], training=False))
+        )
+
+    before, after = outputs_of(model), outputs_of(pruned)
     total, count, largest = 0.0, 0, 0.0
-    for x in model_inputs(model, examples):
-        outputs = (keras.tree.flatten(one(x, training=False)) for one in (model, pruned))
-        for old, new in zip(*outputs, strict=True):
-            gap = keras.ops.convert_to_numpy(keras.ops.abs(keras.ops.cast(old - new, "float32")))
+    for batch in _batches(model, examples):
+        for pair in zip(before(batch), after(batch), strict=True):
+            old, new = (keras.ops.convert_to_numpy(output).astype("float32") for output in pair)
+            gap = np.abs(old - new)
             total, count, largest = total + gap.sum(), count + gap.size, max(largest, gap.max())
     return float(total / count), float(largest)

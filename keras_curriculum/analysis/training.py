@@ -1,20 +1,19 @@
 """What the functions that train models have in common."""
 
 import contextlib
+import copy
 import inspect
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_curriculum.recording import distribution
+from keras_curriculum.step import distribution
 
 BuildModel = Callable[..., keras.Model]
-
-_HIGHER = ("acc", "auc", "precision", "recall", "f1", "fbeta", "iou", "r2", "cosine", "correlation")
-_LOWER = ("loss", "error", "mse", "mae", "mape", "msle", "entropy", "hinge", "diverg", "perplexity")
+Callbacks = Sequence[keras.callbacks.Callback] | Callable[[], Sequence[keras.callbacks.Callback]]
 
 
 @contextlib.contextmanager
@@ -52,12 +51,24 @@ def validation_input(data: Any, batch_size: int) -> dict[str, Any]:
     return {"x": data}
 
 
-def higher_is_better(metric: str) -> bool:
-    name = metric.lower()
-    for words, answer in ((("loss",), False), (_HIGHER, True), (_LOWER, False)):
-        if any(word in name for word in words):
-            return answer
-    raise ValueError(
-        f"Cannot tell whether a higher {metric!r} is better. Put a word such as 'accuracy' or "
-        "'error' in the metric's name, or choose another `metric`."
+def choose_metric(metric: str | None, known: Sequence[str]) -> str:
+    """By default the first metric that is no loss."""
+    name = metric or next((name for name in known if not name.endswith("loss")), "loss")
+    if name.removeprefix("val_") not in known:
+        raise ValueError(f"`metric` must be one of {list(known)}. Received: metric={metric!r}")
+    return name.removeprefix("val_")
+
+
+def fit(
+    model: keras.Model,
+    curriculum: Any,
+    epochs: int,
+    validate: Callable[[int, Any], None],
+    callbacks: Callbacks,
+) -> None:
+    """A quiet `fit`. `validate` adds its results to the logs before the callbacks see them."""
+    fresh = callbacks() if callable(callbacks) else copy.deepcopy(list(callbacks))
+    ours = [keras.callbacks.LambdaCallback(on_epoch_end=validate), curriculum]
+    model.fit(
+        curriculum.dataset, epochs=epochs, shuffle=False, verbose=0, callbacks=[*ours, *fresh]
     )

@@ -1,36 +1,62 @@
-"""`LossRecorder`: recording that leaves `fit`'s input alone."""
+"""`LossRecorder`: recording that leaves `fit` as it is."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from keras_curriculum.callbacks.base import Logs, Recorder
-from keras_curriculum.callbacks.scoring import make_scorer, score_rows
-from keras_curriculum.data.examples import Examples, Transform
+from keras_curriculum.aliases import Data, Fields, Transform
+from keras_curriculum.callbacks.arrivals import SPARE_ROWS, Arrivals
+from keras_curriculum.callbacks.base import Logs, RecordingCallback, describe_run
+from keras_curriculum.callbacks.recognition import Recognizer
+from keras_curriculum.data import batches, fingerprints
+from keras_curriculum.data.examples import Examples
 from keras_curriculum.files import PathLike
-from keras_curriculum.record.epoch import EpochBuilder
+from keras_curriculum.record.epoch import Epoch, EpochBuilder
+from keras_curriculum.step import distribution
+from keras_curriculum.step.inference import Scorer
+from keras_curriculum.step.patch import TrainFunctionPatch
+
+_DEFAULT_BATCH_SIZE = 32
 
 
-class LossRecorder(Recorder):
-    """Scores any data, a validation set too, in an inference pass after each epoch.
+class LossRecorder(RecordingCallback):
+    """Records every example while `fit` runs on whatever input it already has.
 
-    It does not know what `fit` trained on, so the record's `counts` are 0. With `save_dir`, list
-    it before `BackupAndRestore`. The arguments are those of `Curriculum`, and `name` is its folder
-    in `log_dir`.
+    It recognizes the rows of `data` in `fit`'s batches by their exact content, and records them
+    from the training pass. Identical rows share their values. Rows that never arrive as they are
+    (held out, augmented or blended) are scored by inference after each epoch, and
+    `dynamics.from_inference` marks them. With `save_dir`, list it before `BackupAndRestore`.
+
+    Args:
+        data: The examples, in an order that stays the same; anything that `Curriculum` takes.
+        batch_size: For inference. By default that of `fit`, or else 32.
+        inference: Whether to score all rows by inference, and leave the training step alone.
+        ids: A name for each example, or a function that reads it from an example.
+        transform: Makes one example what the model gets, as in `Curriculum`.
+        batch_transform: The same for a whole batch.
+        padding: The value that pads examples of different lengths.
+        class_names: A name for each class, for TensorBoard and reports.
+        loss: A per-example loss to record in place of the compiled one.
+        output: The name or position of the output whose labels to judge, if there are several.
+        log_dir: Where to write for TensorBoard.
+        save_dir: Where to keep the record, epoch by epoch. A later process resumes from it.
+        name: Its subfolder in `log_dir`.
 
     Example:
-
-        recorder = LossRecorder((x, y))
-        model.fit(x, y, epochs=10, callbacks=[recorder])
-        recorder.dynamics.scores()
+        ```python
+        recorder = kc.LossRecorder((x, y))
+        model.fit(x, y, epochs=10, validation_split=0.1, callbacks=[recorder])
+        recorder.dynamics.label_issues()
+        ```
     """
 
     def __init__(
         self,
-        data: Any,
-        batch_size: int = 32,
+        data: Data,
+        batch_size: int | None = None,
         *,
+        inference: bool = False,
         ids: Any = None,
         transform: Transform | None = None,
         batch_transform: Transform | None = None,
@@ -42,28 +68,71 @@ class LossRecorder(Recorder):
         save_dir: PathLike | None = None,
         name: str = "recorder",
     ) -> None:
-        examples = Examples(
-            data,
-            batch_size,
-            ids=ids,
-            transform=transform,
-            batch_transform=batch_transform,
-            padding=padding,
-        )
-        super().__init__(examples, class_names, log_dir, save_dir, name)
-        self._loss, self._output = loss, output
+        size = _DEFAULT_BATCH_SIZE if batch_size is None else batch_size
+        examples = Examples(data, size, ids, transform, batch_transform, padding)
+        super().__init__(examples, describe_run(examples, class_names), log_dir, save_dir, name)
+        self._batch_size, self._settings, self._inference = batch_size, (loss, output), inference
+        self._recognizer: Recognizer | None = None
+        self._arrivals: Arrivals | None = None
 
     def on_train_begin(self, logs: Logs = None) -> None:
         super().on_train_begin(logs)
-        self._scorer = make_scorer(self.model, self._examples, self._loss, self._output)
-        # A loss that cannot be recorded should fail now, and not after an epoch.
-        score_rows(self._scorer, self._examples, np.arange(1))
+        self._make_scorer()
+        self._scorer.refuse_missing_inputs()
+        self._arrivals = None
+
+    def _make_scorer(self) -> None:
+        num_rows = self._examples.num_examples + SPARE_ROWS
+        self._scorer = Scorer(self.model, self._examples, *self._settings, num_rows=num_rows)
+
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        with self._cleaning_up_after_errors():
+            super().on_epoch_begin(epoch, logs)
+            if (
+                self._arrivals and not self._arrivals.patch.is_in_place
+            ):  # A callback compiled again.
+                self._make_scorer()
+            self._arrivals = self._find_arrivals()
+            if self._arrivals:
+                self._recognizer = self._recognizer or Recognizer(self.model, self._examples)
+                self._arrivals.begin_epoch(epoch)
+
+    def _find_arrivals(self) -> Arrivals | None:
+        """None where the step is not ours to watch: a `Curriculum` has it, for one."""
+        if self._inference or not distribution.has_visible_step():
+            return None
+        patch = TrainFunctionPatch.of_this_fit(self.model)
+        if patch is None:
+            return Arrivals(self._scorer.measurer, self._settings, self._examples.num_examples)
+        is_shared = isinstance(patch.owner, Arrivals) and patch.owner.settings == self._settings
+        return patch.owner if is_shared else None
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
-        rows = np.arange(self.dynamics.num_examples)
-        builder = EpochBuilder(self.dynamics.lasting)
-        builder.add(rows, score_rows(self._scorer, self._examples, rows))
-        self._keeper.append(
-            builder.build(0 * rows, epoch, self._scorer.meter.task, by_inference=True)
-        )
+        with self._cleaning_up_after_errors():
+            self._keeper.append(self._measure(epoch))
         super().on_epoch_end(epoch, logs)
+
+    def _measure(self, epoch: int) -> Epoch:
+        size, arrivals = self._examples.num_examples, self._arrivals
+        arrived = arrivals.of_epoch() if arrivals else {}
+        first, counts = np.full(size, -1), np.zeros(size, int)
+        if arrived and self._recognizer:
+            first, counts = self._recognizer.match(fingerprints.joined(arrived.pop("fingerprint")))
+        met, unmet = np.flatnonzero(first >= 0), np.flatnonzero(first < 0)
+        trained: Fields = batches.take(arrived, first[met]) if len(met) else {}
+        batch_size = self._batch_size or (arrivals.batch_size if arrivals else None)
+        inferred = self._scorer.observe(unmet, batch_size=batch_size) if len(unmet) else {}
+        builder = EpochBuilder(self.dynamics.lasting)
+        parts = self._scorer.measurer.finish_together(trained, inferred)
+        for rows, fields in zip((met, unmet), parts, strict=True):
+            if fields:
+                builder.add(rows, fields)
+        task = self._scorer.measurer.task.name
+        built = builder.build(counts, epoch, task, by_inference=not len(met), inferred=first < 0)
+        built.progress = (epoch + 1) / self.params["epochs"]
+        return built
+
+    def _remove_patch(self) -> None:
+        if self._arrivals:
+            self._arrivals.patch.remove()
+        self._arrivals = None

@@ -1,1 +1,1 @@
-"""Sources with stable row numbers, and the tf.data pipelines that read them."""
+"""The user's data: sources with stable row numbers, and from a plan to batches."""

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_curriculum.data.examples import Examples, finished, split
+from keras_curriculum.data.batches import split
+from keras_curriculum.data.examples import Examples
 from keras_curriculum.errors import RecordingError
 
 _TRIALS = 32  # Some transforms act on only a share of the batches.
 
 
 def refuse_blending(examples: Examples) -> None:
-    transform = examples.traced.get(("together", True))
-    if transform is not None and _blends(examples, transform):
+    if examples.preparation.batch_transform is not None and _blends(examples):
         raise RecordingError(
             "`batch_transform` makes a row depend on the others in its batch (as MixUp, CutMix or "
             "shuffling do), so its loss would belong to no single example. Keep your own pipeline "
@@ -22,11 +22,14 @@ def refuse_blending(examples: Examples) -> None:
         )
 
 
-def _blends(examples: Examples, transform: Any) -> bool:
-    size = len(examples.probe_rows)
-    rows = tf.constant(examples.probe_rows)
-    stacked, is_cut = examples.stacked(rows, size, True, finished)
-    batch = next(iter(stacked if is_cut else stacked.rebatch(size)))
+def _blends(examples: Examples) -> bool:
+    rows = examples.source.probe_rows(16)
+    size, pipeline = len(rows), examples.pipeline
+    batch = next(pipeline.read(rows, size, for_blending=True))
+    batch = tf.nest.map_structure(
+        lambda a: tf.constant(a) if isinstance(a, np.ndarray) else a, batch
+    )
+    transform = pipeline.batch_function(pipeline.stacked_spec(size), training=True)
 
     def outputs(inputs: Any) -> list[Any]:
         return [transform(inputs, tf.constant(t, tf.float32)) for t in np.linspace(0, 1, _TRIALS)]

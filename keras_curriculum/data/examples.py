@@ -1,235 +1,191 @@
 """The user's data with its ids and transforms: any rows in, batches for the model out."""
 
-import inspect
-import os
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+import copy
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
+import keras
 import numpy as np
-import tensorflow as tf
 
-from keras_curriculum.data import labels as label_reading
-from keras_curriculum.data.source import Source, call_python, spaced_rows, without_autograph
-from keras_curriculum.data.sources import as_source
-from keras_curriculum.data.stream import Stream
-from keras_curriculum.errors import check_batch_size
+from keras_curriculum.aliases import Batch, Data, Nest, Rows, Transform
+from keras_curriculum.data import batches, fingerprints
+from keras_curriculum.data.corrections import Corrections
+from keras_curriculum.data.labels import class_labels
+from keras_curriculum.data.opening import as_source
+from keras_curriculum.data.preparation import Preparation
+from keras_curriculum.data.source import Source
+from keras_curriculum.data.survey import Survey
+from keras_curriculum.errors import check_batch_size, needing_tensorflow
 from keras_curriculum.record.ids import Identity, make_index
 
-Transform = Callable[..., Any]
+if TYPE_CHECKING:
+    from keras_curriculum.data.pipeline import Pipeline
 
-
-def call_transform(transform: Transform, element: Any, **offered: Any) -> Any:
-    """Calls it as `Dataset.map` would, with those of `training` and `progress` that it names."""
-    named = inspect.signature(transform).parameters
-    options = {name: value for name, value in offered.items() if name in named}
-    result = transform(*(element if isinstance(element, tuple) else (element,)), **options)
-    return _with_tuples(result)
-
-
-def _with_tuples(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _with_tuples(part) for key, part in value.items()}
-    return tuple(map(_with_tuples, value)) if isinstance(value, list | tuple) else value
-
-
-def split(batch: Any) -> tuple[Any, Any, Any]:
-    """Returns x, y and the sample weight, each None if it is absent."""
-    parts = batch if isinstance(batch, tuple | list) else (batch,)
-    if len(parts) > 3:
-        raise ValueError(
-            "Each example must be `x`, `(x, y)` or `(x, y, sample_weight)`. Pass names as `ids`, "
-            f"and drop other parts in `transform`. Received: {len(parts)} parts"
-        )
-    x, y, weight = (*parts, None, None)[:3]
-    return x, y, weight
-
-
-def finished(step: Any) -> tf.Tensor:
-    """The progress that transforms are given outside training."""
-    return tf.constant(1.0)
+_PROBED_ROWS = 16
 
 
 class Examples:
+    """Examples by row number, counted from 0 also if they are only a part of their source.
+
+    Attributes:
+        probe: One real batch, so that a faulty transform fails at once and not inside `fit`.
+    """
+
     def __init__(
         self,
-        data: Any,
+        data: Data,
         batch_size: int,
-        *,
         ids: Any = None,
         transform: Transform | None = None,
         batch_transform: Transform | None = None,
         padding: Any = None,
     ) -> None:
         self.batch_size = check_batch_size(batch_size)
-        self.transform, self.batch_transform, self.padding = transform, batch_transform, padding
-        self.source: Source = as_source(data, batch_size)
-        self.num_examples = self.source.num_examples
-        self._readers: dict[int, tf.data.Dataset] = {}
-        self._labels: dict[Any, np.ndarray | None] = {}
+        source = as_source(data, batch_size).for_reading()
+        self.preparation = Preparation(source, transform, batch_transform, padding)
+        self.num_examples = source.num_examples
+        self._source_rows: Rows | None = None
+        self._labels: dict[int | None, np.ndarray | None] = {}
         if callable(ids):
-            ids = self._read_ids(ids)
-        index = make_index(self.source.ids if ids is None else ids, self.num_examples)
-        self.identity = Identity(index, self.source.fingerprint)
-        if isinstance(self.source, Stream):
-            self.source = self.source.in_memory() or self.source
-        self.traced: dict[tuple[str, bool], Any] = {}
+            names = Examples(source, batch_size, transform=ids).read_all(4096)
+            ids = np.concatenate(list(map(batches.dense, names)))
+        self._source_ids = make_index(
+            source.default_ids() if ids is None else ids, source.num_examples
+        )
+        self._probed_rows = source.probe_rows(_PROBED_ROWS)
         self.probe = self._read_probe()
 
-    def mix_well(self) -> None:
-        """A long stream that is sorted by class cannot be mixed in windows: copy it to disk."""
-        if isinstance(self.source, Stream):
-            labels = self.labels()
-            if labels is not None and label_reading.is_grouped(labels):
-                self.source = self.source.spooled()
-                self._readers.clear()
-                self._trace()
+    @property
+    def source(self) -> Source:
+        return self.preparation.source
 
-    def _read_ids(self, read_id: Transform) -> np.ndarray:
-        rows = tf.range(self.num_examples, dtype=tf.int64)
-        examples = without_autograph(self.source.read)(rows, self.batch_size).unbatch()
-        ids = examples.enumerate().map(lambda _, raw: call_transform(read_id, self._decoded(raw)))
-        return np.concatenate(list(ids.batch(4096).as_numpy_iterator()))
+    @cached_property
+    def pipeline(self) -> "Pipeline":
+        with needing_tensorflow("A transform"):
+            from keras_curriculum.data.pipeline import Pipeline
+        return Pipeline(self.preparation)
 
-    def _decoded(self, raw: Any) -> Any:
-        return _with_tuples(self.source.decode(raw)) if self.source.decode else raw
+    @cached_property
+    def identity(self) -> Identity:
+        older = functools.cache(self.source.version_1_fingerprint)
+        whole = Identity(self._source_ids, self.source.survey.digest, version_1_fingerprint=older)
+        return whole if self._source_rows is None else whole.subset(self._source_rows)
 
-    def _read_probe(self) -> Any:
-        """One real batch, so that a faulty transform fails now and not inside `fit`."""
-        # Rows from the far end of a stream would cost a whole pass.
-        reach = 64 if isinstance(self.source, Stream) else self.num_examples
-        self.probe_rows = spaced_rows(min(reach, self.num_examples), 16)
-        try:
-            self._trace()
-            probe = next(iter(self.read(self.probe_rows, len(self.probe_rows))))
-        except (tf.errors.OpError, TypeError, ValueError) as error:
-            raise ValueError(
-                f"Could not make a batch: {getattr(error, 'message', error)}\n"
-                "`transform` gets one example, as `(x, y)` or as the data set's element, and "
-                "`batch_transform` a batch. Examples of different lengths need `padding=`."
-            ) from error
-        split(probe)
-        for leaf in tf.nest.flatten(probe):
-            if not leaf.shape or leaf.shape[0] != len(self.probe_rows):
+    @property
+    def ids(self) -> Any:
+        return self._source_ids[self.in_source(slice(None))]
+
+    def in_source(self, rows: Any) -> Any:
+        """The source's numbers for these rows."""
+        return rows if self._source_rows is None else self._source_rows[rows]
+
+    def part(self, rows: Rows, corrections: Corrections | None = None) -> "Examples":
+        """Some of the source's rows, in rising order, and perhaps with other labels."""
+        part = copy.copy(self)
+        part._prepare_by(replace(self.preparation, corrections=corrections))
+        vars(part).pop("identity", None)
+        part._source_rows = None if len(rows) == self.source.num_examples else rows
+        part.num_examples, part._labels = len(rows), {}
+        if corrections is not None:  # A label that does not fit fails now, and not inside `fit`.
+            for _ in part.read_source(np.unique(corrections.rows), self.batch_size):
+                pass
+        return part
+
+    def prepare_for_training(self) -> None:
+        """Moves to a source that can mix the examples well, if this one cannot."""
+        source = self.source.for_training(self.labels)
+        if source is not self.source:
+            self._prepare_by(replace(self.preparation, source=source))
+
+    def _prepare_by(self, preparation: Preparation) -> None:
+        self.preparation = preparation
+        vars(self).pop("pipeline", None)
+
+    def _read_probe(self) -> Batch:
+        size = len(self._probed_rows)
+        probe = next(self.read_source(self._probed_rows, size))
+        batches.split(probe)
+        for leaf in batches.leaves_of(probe):
+            if not len(leaf.shape) or leaf.shape[0] != size:
                 raise ValueError(
                     "`batch_transform` must return one row for each row that it gets. Received: "
-                    f"shape {leaf.shape} for {len(self.probe_rows)} rows"
+                    f"shape {leaf.shape} for {size} rows"
                 )
         return probe
 
-    def _trace(self) -> None:
-        """Traces the user's functions here, with AutoGraph, which our own pipeline runs without."""
+    def read_source(self, source_rows: Rows, batch_size: int) -> Iterator[Batch]:
+        if self.preparation.needs_tensorflow:
+            return self.pipeline.read(source_rows, batch_size)
+        return batches.cut(self.preparation.blocks(source_rows, batch_size), batch_size)
 
-        def each(raw: Any, progress: tf.Tensor, training: bool) -> Any:
-            example = self._decoded(raw)
-            if self.transform is None:
-                return example
-            return call_transform(self.transform, example, training=training, progress=progress)
+    def read(self, rows: Rows, batch_size: int) -> Iterator[Batch]:
+        """Batches for inference, of rows in rising order: NumPy, unless ragged or sparse."""
+        return self.read_source(self.in_source(rows), batch_size)
 
-        def together(batch: Any, progress: tf.Tensor, training: bool) -> Any:
-            assert self.batch_transform is not None
-            return call_transform(self.batch_transform, batch, training=training, progress=progress)
+    def read_all(self, batch_size: int | None = None) -> Iterator[Batch]:
+        return self.read(np.arange(self.num_examples), batch_size or self.batch_size)
 
-        def trace(function: Transform, spec: Any, training: bool) -> Any:
-            bound = tf.function(lambda element, progress: function(element, progress, training))
-            return bound.get_concrete_function(spec, tf.TensorSpec((), tf.float32))
+    @property
+    def survey_as_served(self) -> Survey | None:
+        """The source's survey, if the batches are exactly what it saw."""
+        is_as_read = self.source.is_surveyed_as_read and self.preparation.keeps_fingerprints
+        return self.source.survey if is_as_read else None
 
-        for training in (True, False):
-            if self.source.decode or self.transform:
-                self.traced["each", training] = trace(each, self.source.spec, training)
-            if self.batch_transform:
-                spec = self.stacked(tf.zeros(1, tf.int64), 1, training, finished)[0].element_spec
-                self.traced["together", training] = trace(together, spec, training)
+    def input_groups(self) -> np.ndarray | None:
+        """A number that rows with identical inputs share, as far as the source shows them."""
+        inputs = fingerprints.joined(self.source.survey.inputs)[self.in_source(slice(None))]
+        # Inputs that vary at random are not surveyed, and would all read as 0.
+        return fingerprints.shared_groups(inputs) if inputs.any() else None
 
-    @without_autograph
-    def stacked(
-        self, rows: tf.Tensor, batch_size: int, training: bool, progress: Callable[[Any], Any]
-    ) -> tuple[tf.data.Dataset, bool]:
-        """The rows before `batch_transform`, and whether they are cut into batches already."""
-        dataset, each = self.source.read(rows, batch_size), self.traced.get(("each", training))
-        if each is None:
-            return dataset, False
-        dataset = dataset.unbatch().enumerate()
-        # Without the tuner, `AUTOTUNE` would use 16 cores at most.
-        dataset = dataset.map(lambda n, raw: each(raw, progress(n // batch_size)), os.cpu_count())
-        if self.padding is None:
-            return dataset.batch(batch_size), True
-        specs, padding = dataset.element_spec, self.padding
-        if not tf.nest.is_nested(padding):
-            padding = tf.nest.map_structure(lambda _: self.padding, specs)
-        values = tf.nest.map_structure(
-            lambda spec, value: "" if spec.dtype == tf.string else tf.cast(value, spec.dtype),
-            specs,
-            padding,
-        )
-        return dataset.padded_batch(batch_size, padding_values=values), True
-
-    def blocks(
-        self, rows: tf.Tensor, batch_size: int, training: bool, progress: Callable[[Any], Any]
-    ) -> tuple[tf.data.Dataset, bool]:
-        """The rows with all transforms, and whether they are cut into batches already.
-
-        `progress` gives the training progress for a batch's number.
-        """
-        dataset, is_cut = self.stacked(rows, batch_size, training, progress)
-        together = self.traced.get(("together", training))
-        if together is None:
-            return dataset, is_cut
-        dataset = (dataset if is_cut else dataset.rebatch(batch_size)).enumerate()
-        return dataset.map(lambda n, batch: together(batch, progress(n)), tf.data.AUTOTUNE), True
-
-    def read(self, rows: np.ndarray, batch_size: int) -> Iterator[Any]:
-        """Batches for inference, of rows in rising order. One reading at a time."""
-        self._rows_to_read = rows.astype("int64")
-        if batch_size not in self._readers:
-
-            @without_autograph
-            def open_rows(_: tf.Tensor) -> tf.data.Dataset:
-                rows = tf.ensure_shape(call_python(self._next_rows, [], tf.int64), [None])
-                dataset, is_cut = self.blocks(rows, batch_size, False, finished)
-                return dataset if is_cut else dataset.rebatch(batch_size)
-
-            reader = tf.data.Dataset.range(1).flat_map(open_rows).prefetch(2)
-            self._readers[batch_size] = reader.with_options(self.lazy_options())
-        yield from self._readers[batch_size]
-
-    def lazy_options(self) -> tf.data.Options:
-        """Nothing is read until it is asked for, and order is kept."""
-        options = tf.data.Options()
-        options.deterministic = True
-        options.experimental_warm_start = False
-        options.experimental_optimization.inject_prefetch = False
-        options.experimental_optimization.map_parallelization = False  # It reads ahead.
-        # A pass can end with seconds of waiting for the tuner. Only a user's own pipeline needs it.
-        options.autotune.enabled = isinstance(self.source, Stream)
-        return options
-
-    def _next_rows(self) -> np.ndarray:
-        return self._rows_to_read
-
-    def labels(self, head: str | int | None = None) -> np.ndarray | None:
-        """Each example's class, or None. `head` picks among several targets."""
-        if head not in self._labels:
-            self._labels[head] = self._find_labels(head)
-        return self._labels[head]
-
-    def _find_labels(self, head: Any) -> np.ndarray | None:
-        def classes(y: Any) -> np.ndarray | None:
-            heads = tf.nest.flatten(y[head] if head is not None and tf.nest.is_nested(y) else y)
-            arrays = [leaf.numpy() if isinstance(leaf, tf.Tensor) else leaf for leaf in heads]
-            found = [c for c in map(label_reading.class_labels, arrays) if c is not None]
-            return found[0] if len(found) == 1 else None
-
-        expected = classes(split(self.probe)[1])
-        if expected is None:
+    def targets_at_hand(self, target: int) -> np.ndarray | None:
+        """One of the flattened targets for all examples, if that takes no pass over the data."""
+        known, served = (batches.leaves_of(y) for y in (self.source.targets, self._probed_targets))
+        if len(known) != len(served) or not isinstance(known[target], np.ndarray):
             return None
-        targets = self.source.targets
-        same_nesting = tf.nest.is_nested(targets) == tf.nest.is_nested(split(self.probe)[1])
-        labels = classes(targets) if same_nesting else None
-        if labels is None or not np.array_equal(labels[self.probe_rows], expected):
-            # The labels come out of a transform, so all examples must pass through it once.
-            batches = self.read(np.arange(self.num_examples), self.batch_size)
-            parts: list[Any] = [classes(split(batch)[1]) for batch in batches]
+        values, expected = known[target], batches.dense(served[target])
+        probed = values[self._probed_rows]
+        if probed.size != expected.size or not np.array_equal(probed.ravel(), expected.ravel()):
+            return None  # A transform changes them.
+        corrections = self.preparation.corrections
+        if corrections is not None and corrections.target == target:
+            values = corrections.apply_to_leaf(np.arange(len(values)), values)
+        return values[self.in_source(slice(None))]
+
+    @property
+    def _probed_targets(self) -> Nest:
+        return batches.split(self.probe)[1]
+
+    def labels(self, target: int | None = None) -> np.ndarray | None:
+        """Each example's class, or None. `target` picks among several flattened targets."""
+        if target not in self._labels:
+            self._labels[target] = self._find_labels(target)
+        return self._labels[target]
+
+    def _find_labels(self, target: int | None) -> np.ndarray | None:
+        probed = map(batches.dense, batches.leaves_of(self._probed_targets))
+        found = [n for n, y in enumerate(probed) if class_labels(y) is not None]
+        if target not in found and (target is not None or len(found) != 1):
+            return None
+        target = found[0] if target is None else target
+        if (at_hand := self.targets_at_hand(target)) is not None:
+            labels = class_labels(at_hand)
+        else:  # All examples must be read once.
+            targets = (batches.leaves_of(batches.split(b)[1])[target] for b in self.read_all())
+            parts: list[Any] = [class_labels(batches.dense(y)) for y in targets]
             labels = None if any(part is None for part in parts) else np.concatenate(parts)
         if labels is None or np.count_nonzero(np.bincount(labels + 1)) > max(2, len(labels) // 2):
             return None  # Whole numbers that hardly repeat are amounts, not classes.
         return labels
+
+    def refuse_text_labels(self) -> None:
+        for leaf in map(batches.dense, batches.leaves_of(self._probed_targets)):
+            if leaf.dtype == object:
+                label = keras.tree.flatten(leaf.tolist())[0]
+                raise ValueError(
+                    f"The labels are text, such as {label!r} in row 0, but a loss needs numbers. "
+                    "Number them, as in `y, names = pandas.factorize(labels, sort=True)`, and "
+                    "pass `class_names=names`."
+                )

@@ -1,87 +1,127 @@
 """Anything with `len` and `[]` as a source: a `PyDataset`, or a TFDS `data_source`."""
 
+import collections
+import random
 import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
-from keras_curriculum.data.arrays import nest_of_arrays, standardized
-from keras_curriculum.data.source import (
-    WINDOW_BYTES,
-    RandomAccessSource,
-    arrange_in_windows,
-    digest,
-    spaced_rows,
-)
+from keras_curriculum.aliases import Nest, Rows
+from keras_curriculum.data import batches, conversion, fingerprints, format_1, windows
+from keras_curriculum.data.padding import as_objects
+from keras_curriculum.data.source import BLOCK_BYTES, Source, bytes_per_row, columns_of, spaced_rows
+from keras_curriculum.data.survey import survey
 
 _RESHUFFLES = (
     "The data set gives other examples at the same index when it is read again, so a row number "
     "would name no example. Turn its own shuffling off (also in `on_epoch_end`), and move random "
-    "changes to labels into `transform`. The curriculum shuffles for you."
+    "changes to labels into `transform`. `Curriculum` shuffles for you; with `LossRecorder`, `fit` "
+    "may keep the shuffling one if the recorder is given another that does not shuffle."
 )
+_PROBED_ROWS = 64
+_items_of_worker: Any = None
 
 
-class Items(RandomAccessSource):
-    """Each item is one example."""
+class Items(Source):
+    """Each item is one example. All are read once at the start, to fingerprint them."""
+
+    is_surveyed_as_read = False  # Inputs may be augmented at random.
 
     def __init__(self, items: Any, num_items: int) -> None:
-        self._items = items
-        self._lock = threading.Lock()  # Users' readers are seldom safe across threads.
-        self._num_items = num_items
-        if not self._num_items:
+        if not num_items:
             raise ValueError("`data` is empty. Expected at least one example.")
-        self.num_examples = self._num_items
-        self._probed = spaced_rows(self._num_items, 8).tolist()
-        self._steady = self._find_steady_leaves()
-        content = [leaf for item in self._probed for leaf in self._steady_part(self._load(item))]
-        self.fingerprint = digest([np.array(self._num_items), *content])
-        self.describe(self._structure(0), self._checked(0))
+        self._items, self._num_items = items, num_items
+        self._lock = threading.Lock()  # Users' readers are seldom safe across threads.
+        first = self._as_rows(self._items[0])
+        self.columns, self.bytes_per_example = columns_of(first), bytes_per_row(first)
+        self._is_steady = self._find_steady_leaves(
+            max(8, _PROBED_ROWS // batches.count_rows(first))
+        )
+        self._sizes: list[int] = []
+        self._labels: list[Nest] = []
+        self.survey = survey(self._first_pass())
+        self._starts = np.cumsum([0, *self._sizes])
+        self.num_examples = int(self._starts[-1])
+        self.targets = batches.concatenate(self._labels) if self._labels else None
 
-    def _structure(self, item: int) -> Any:
-        with self._lock:
-            return nest_of_arrays(self._items[item])
+    def _as_rows(self, item: Any) -> Nest:
+        return batches.map_leaves(lambda leaf: leaf[None], _as_arrays(item))
 
-    def _load(self, item: int) -> list[np.ndarray]:
-        return [standardized(np.asarray(a))[None] for a in tf.nest.flatten(self._structure(item))]
+    def _read(self, numbers: Iterable[int]) -> Iterator[Nest]:
+        for number in numbers:
+            with self._lock:
+                item = self._items[number]
+            yield self._as_rows(item)
 
-    def _find_steady_leaves(self) -> list[bool]:
+    def _find_steady_leaves(self, num_probed: int) -> list[bool]:
         """Inputs may be augmented at random, but the labels must stay."""
-        steady = np.ones(len(self._load(0)), bool)
-        for item in self._probed:
-            pairs = zip(self._load(item), self._load(item), strict=True)
-            steady &= [digest([first]) == digest([second]) for first, second in pairs]
-        structure = self._structure(0)
-        has_labels = isinstance(structure, tuple) and len(structure) > 1
-        labels = steady[len(tf.nest.flatten(structure[0])) :] if has_labels else steady
-        if not labels.any():
+        probed = spaced_rows(self._num_items, num_probed).tolist()
+        before = [list(map(_content, keras.tree.flatten(item))) for item in self._read(probed)]
+        self._between_epochs()
+        after = [list(map(_content, keras.tree.flatten(item))) for item in self._read(probed)]
+        is_steady = (np.array(before) == np.array(after)).all(axis=0).tolist()
+        has_labels = isinstance(self.columns, tuple) and len(self.columns) > 1
+        if not any(is_steady[len(keras.tree.flatten(self.columns[0])) if has_labels else 0 :]):
             raise ValueError(_RESHUFFLES)
-        return steady.tolist()
+        return is_steady
 
-    def _steady_part(self, leaves: list[np.ndarray]) -> list[np.ndarray]:
-        return [leaf for leaf, steady in zip(leaves, self._steady, strict=True) if steady]
+    def _between_epochs(self) -> None:
+        """Lets the data set do what it would between two epochs of `fit`."""
 
-    def _checked(self, item: int) -> list[np.ndarray]:
-        return self._load(item)
+    def _first_pass(self) -> Iterator[Nest]:
+        """Notes sizes, shapes and labels, and yields the steady parts of all the examples."""
+        waiting: list[Nest] = []
+        for number, item in enumerate(self._read(range(self._num_items))):
+            self._sizes.append(batches.count_rows(item))
+            if waiting and columns_of(item) != columns_of(waiting[0]):
+                yield self._noted(waiting)
+            waiting.append(item)
+            is_full = len(waiting) * self._sizes[-1] * self.bytes_per_example > BLOCK_BYTES
+            if is_full or number == self._num_items - 1:
+                yield self._noted(waiting)
 
-    def fetch(self, rows: np.ndarray) -> list[np.ndarray]:
-        return self._join([self._checked(row) for row in rows.tolist()])
+    def _noted(self, waiting: list[Nest]) -> Nest:
+        block = batches.concatenate(waiting)
+        waiting.clear()
+        self.columns = keras.tree.map_structure(
+            lambda column, leaf: column.widened(leaf.shape[1:]), self.columns, block
+        )
+        if isinstance(block, tuple) and len(block) > 1:
+            if all(leaf.size == len(leaf) for leaf in keras.tree.flatten(block[1])):
+                self._labels.append(batches.map_leaves(np.array, block[1]))
+            else:
+                self._labels.clear()
+        leaves = zip(keras.tree.flatten(block), self._is_steady, strict=True)
+        return keras.tree.pack_sequence_as(block, [a if steady else None for a, steady in leaves])
 
-    def _join(self, parts: list[list[np.ndarray]]) -> list[np.ndarray]:
-        specs = tf.nest.flatten(self.spec)
-        for part in parts:
-            for leaf, spec in zip(part, specs, strict=True):
-                if leaf.shape[1:] != tuple(spec.shape):
-                    raise ValueError(
-                        f"Examples must all have one shape, but {leaf.shape[1:]} follows "
-                        f"{spec.shape}. Pad or resize them, or pass a `tf.data.Dataset` with "
-                        "`padding=`."
-                    )
-        return [
-            np.concatenate(leaves).astype(spec.dtype.as_numpy_dtype, copy=False)
-            for leaves, spec in zip(zip(*parts, strict=True), specs, strict=True)
-        ]
+    def _fitted(self, item: Nest) -> list[np.ndarray]:
+        """The item's arrays as the columns have them."""
+        leaves = []
+        for leaf, column in zip(*map(keras.tree.flatten, (item, self.columns)), strict=True):
+            if column.widened(leaf.shape[1:]) != column:
+                raise ValueError(
+                    f"An example has the shape {leaf.shape[1:]}, but all had {column.shape} when "
+                    "they were first read. Move random changes of shape into `transform`."
+                )
+            leaf = leaf.astype(column.dtype, copy=False)
+            leaves.append(as_objects(list(leaf)) if column.varies else leaf)
+        return leaves
+
+    def fetch(self, rows: Rows) -> Nest:
+        items = [self._fitted(item) for item in self._read(rows.tolist())]
+        leaves = [np.concatenate(parts) for parts in zip(*items, strict=True)]
+        return keras.tree.pack_sequence_as(self.columns, leaves)
+
+    def version_1_fingerprint(self) -> str:
+        content = [np.array(self._num_items)]
+        for item in self._read(spaced_rows(self._num_items, 8).tolist()):
+            leaves = zip(keras.tree.flatten(item), self._is_steady, strict=True)
+            content += [leaf for leaf, is_steady in leaves if is_steady]
+        return format_1.digest(content)
 
 
 class Batches(Items):
@@ -93,46 +133,85 @@ class Batches(Items):
                 "A `PyDataset` must hold a fixed set of examples, so it must be neither empty nor "
                 f"endless. Define its `__len__`. Received: num_batches={items.num_batches}"
             )
-        self._rows_per_item = len(tf.nest.flatten(nest_of_arrays(items[0]))[0])
-        self._digests: dict[int, str] = {}
+        self._label_digests: dict[int, str] = {}
         super().__init__(items, items.num_batches)
-        last = self._num_items - 1
-        self.num_examples = last * self._rows_per_item + len(self._load(last)[0])
-        self._window = max(self._rows_per_item, 2 * WINDOW_BYTES // self.bytes_per_example)
-        self._join([self._checked(item) for item in self._probed])
-        items.on_epoch_end()
-        items.on_epoch_begin()
-        for item in self._probed:
-            self._checked(item)
+        self._window = max(*self._sizes, 2 * windows.WINDOW_BYTES // self.bytes_per_example)
 
-    def _load(self, item: int) -> list[np.ndarray]:
-        return [leaf[0] for leaf in super()._load(item)]
+    def _as_rows(self, item: Any) -> Nest:
+        return _as_arrays(item)
 
-    def _checked(self, item: int) -> list[np.ndarray]:
-        leaves = self._load(item)
-        size, is_last = len(leaves[0]), item == self._num_items - 1
-        if size > self._rows_per_item or (size < self._rows_per_item and not is_last):
-            raise ValueError(
-                f"Batch {item} of the `PyDataset` has {size} rows and the first has "
-                f"{self._rows_per_item}. Only the last batch may be shorter."
-            )
-        # The last steady leaf is the label, which is cheap to hash and which no augmentation moves.
-        current = digest(self._steady_part(leaves)[-1:])
-        if self._digests.setdefault(item, current) != current:
+    def _between_epochs(self) -> None:
+        self._items.on_epoch_end()
+        self._items.on_epoch_begin()
+
+    def _read(self, numbers: Iterable[int]) -> Iterator[Nest]:
+        workers = getattr(self._items, "workers", 1)
+        if workers <= 1:
+            yield from super()._read(numbers)
+            return
+        pool: Executor
+        if self._items.use_multiprocessing:
+            pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(self._items,))
+            read = _read_in_worker
+        else:
+            pool, read = ThreadPoolExecutor(workers), self._items.__getitem__
+        with pool:
+            pending: collections.deque[Any] = collections.deque()
+            for number in numbers:
+                pending.append(pool.submit(read, number))
+                if len(pending) > 2 * workers:
+                    yield _as_arrays(pending.popleft().result())
+            yield from (_as_arrays(item.result()) for item in pending)
+
+    def _item_of(self, rows: Rows) -> np.ndarray:
+        return np.searchsorted(self._starts, rows, side="right") - 1
+
+    def arrange(self, rows: Rows, rng: np.random.Generator) -> np.ndarray:
+        item = self._item_of(rows)
+        shuffled_start = rng.permutation(self._num_items)[item] * max(self._sizes)
+        return windows.arrange_in_windows(shuffled_start + rows - self._starts[item], self._window)
+
+    def blocks(self, rows: Rows, batch_size: int) -> Iterator[Nest]:
+        for sweep in windows.sweeps(rows, self._window):
+            for start in range(0, len(rows[sweep]), self._window):
+                yield self.fetch(rows[sweep][start : start + self._window])
+
+    def fetch(self, rows: Rows) -> Nest:
+        window = windows.Window(self.columns, rows)
+        numbers = np.unique(self._item_of(rows)).tolist()
+        for number, item in zip(numbers, self._read(numbers), strict=True):
+            self._require_same_labels(number, item)
+            window.fill(self._starts[number], self._fitted(item))
+        return window.block()
+
+    def _require_same_labels(self, number: int, item: Nest) -> None:
+        # The last steady array is the label, which is cheap to hash and which stays when augmented.
+        leaves = zip(keras.tree.flatten(item), self._is_steady, strict=True)
+        current = _content([leaf for leaf, is_steady in leaves if is_steady][-1])
+        is_same = self._label_digests.setdefault(number, current) == current
+        if not is_same or batches.count_rows(item) != self._sizes[number]:
             raise ValueError(_RESHUFFLES)
-        return leaves
 
-    def block_size(self, batch_size: int) -> int:
-        return self._window
 
-    def arrange(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        item, offset = np.divmod(rows, self._rows_per_item)
-        places = rng.permutation(self._num_items)[item] * self._rows_per_item + offset
-        return arrange_in_windows(places, self._window)
+def _as_arrays(item: Any) -> Nest:
+    def as_numpy(value: Any) -> np.ndarray:
+        array = conversion.as_array(value)
+        return conversion.standardized(array.toarray() if hasattr(array, "toarray") else array)
 
-    def fetch(self, rows: np.ndarray) -> list[np.ndarray]:
-        item, offset = np.divmod(rows, self._rows_per_item)
-        by_item = np.argsort(item, kind="stable")
-        groups = np.split(by_item, np.flatnonzero(np.diff(item[by_item])) + 1)
-        parts = [[leaf[offset[g]] for leaf in self._checked(int(item[g[0]]))] for g in groups]
-        return [leaf[np.argsort(by_item)] for leaf in self._join(parts)]
+    return conversion.map_containers(as_numpy, item)
+
+
+def _content(leaf: np.ndarray) -> str:
+    return fingerprints.digest([fingerprints.halves_of(leaf) if leaf.dtype == object else leaf])
+
+
+def _start_worker(items: Any) -> None:
+    global _items_of_worker
+    _items_of_worker = items
+    # A forked worker inherits its parent's random state, and all would augment alike.
+    np.random.seed()
+    random.seed()
+
+
+def _read_in_worker(number: int) -> Any:
+    return _items_of_worker[number]

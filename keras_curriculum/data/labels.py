@@ -6,12 +6,16 @@ import numpy as np
 
 
 def class_labels(y: Any) -> np.ndarray | None:
-    """Each example's class, from sparse or one-hot targets; None if these are not classes."""
+    """Each example's class, from sparse or one-hot targets; None if these are not classes.
+
+    An example without a label gets -1.
+    """
     if not isinstance(y, np.ndarray) or y.ndim > 2 or y.dtype.kind not in "biuf":
         return None
     if y.ndim == 2 and y.shape[1] > 1:
-        one_hot = y.min() >= 0 and np.allclose(y.sum(axis=1, dtype="float64"), 1, atol=1e-3)
-        return y.argmax(axis=1).astype("int32") if one_hot else None
+        totals = y.sum(axis=1, dtype="float64")
+        is_one_hot = y.min() >= 0 and np.allclose(totals[totals != 0], 1, atol=1e-3)
+        return np.where(totals == 0, -1, y.argmax(axis=1)).astype("int32") if is_one_hot else None
     y = y.ravel()
     if y.dtype.kind == "f" and not (np.isfinite(y).all() and np.array_equal(y, np.round(y))):
         return None

@@ -1,30 +1,21 @@
 """The `tf.data.Dataset` that serves the current plan, and remembers what it sent."""
 
+import functools
 import itertools
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
 import tensorflow as tf
 
-from keras_curriculum import signature
-from keras_curriculum.data.examples import Examples, split
-from keras_curriculum.data.source import call_python, without_autograph
-from keras_curriculum.data.weights import Weigher
+from keras_curriculum.aliases import Nest, Rows, Transform
+from keras_curriculum.data.arrival import fingerprints_on_arrival, known_fingerprints
+from keras_curriculum.data.examples import Examples
+from keras_curriculum.data.pipeline import Pass
+from keras_curriculum.data.tf_data import call_python, map_whole, without_autograph
 from keras_curriculum.errors import RecordingError, warn
 
-_TF_OPS = SimpleNamespace(
-    abs=tf.abs,
-    arange=tf.range,
-    cast=tf.cast,
-    reshape=tf.reshape,
-    shape=tf.shape,
-    sum=tf.reduce_sum,
-    zeros=tf.zeros,
-)
 _MISPLACED = {
     "cache": "Call it on the data that you give to `Curriculum`.",
     "filter": "Call it on the data that you give to `Curriculum`.",
@@ -35,83 +26,64 @@ _MISPLACED = {
 
 @dataclass
 class Serving:
-    """An epoch's rows in the order in which they are served, and the signatures sent per pass."""
+    """An epoch's rows in the order in which they are served.
 
-    rows: np.ndarray
-    weights: np.ndarray
+    Attributes:
+        progress: The share of training that is done at its start and at its end.
+        sent: For each pass over the epoch, the fingerprints that went out, block by block.
+    """
+
+    rows: Rows
     progress: tuple[float, float]
-    passes: dict[int, list[np.ndarray]] = field(default_factory=dict)
+    sent: list[list[np.ndarray]] = field(default_factory=list)
 
     def was_seen(self, seen: np.ndarray) -> bool:
         """Other passes than `fit`'s may run, a peek for one, so any pass may match."""
-        sent = [list(blocks) for blocks in list(self.passes.values())]
-        return any(signature.agree(seen, np.concatenate(blocks)) for blocks in sent if blocks)
+        passes = [np.concatenate(list(blocks)) for blocks in list(self.sent) if blocks]
+        return any(np.array_equal(seen, sent[: len(seen)]) for sent in passes)
 
 
 class Selector:
     """Each pass over `dataset` asks for the plan when its first batch is drawn, and no sooner.
 
-    With `pad`, the last batch is filled up with rows of weight 0, for devices that must share
-    every batch equally.
+    Args:
+        size: The rows in an epoch.
+        fill_last_batch: For devices that must share every batch equally. The step takes the
+            filling off again.
     """
 
     def __init__(
-        self,
-        examples: Examples,
-        batch_size: int,
-        size: int,
-        *,
-        weighted: bool,
-        class_weight: Mapping[int, float] | None,
-        seed: int,
-        pad: bool,
+        self, examples: Examples, batch_size: int, size: int, *, seed: int, fill_last_batch: bool
     ) -> None:
-        self._examples, self._batch_size, self._seed, self._pad = examples, batch_size, seed, pad
-        self._size = size
+        self._examples, self.batch_size, self.size = examples, batch_size, size
+        self._seed, self._fill_last_batch = seed, fill_last_batch
         self.steps = math.ceil(size / batch_size)
-        self.served_size = self.steps * batch_size if pad else size
         self.serving: Serving | None = None
-        self._pass_numbers = itertools.count()
-        needs_weights = weighted or pad or class_weight or split(examples.probe)[2] is not None
-        self._weigher = Weigher(examples.probe, class_weight) if needs_weights else None
-        self.dataset = self._build()
+        self._known = known_fingerprints(examples)
+        self._unplanned_passes = itertools.count()
+        self.dataset = self._build(None)
+        self.dataset.map = self._map
+        for method in _MISPLACED:
+            setattr(self.dataset, method, functools.partial(_refuse, method))
 
-    def prepare(
-        self,
-        rows: np.ndarray,
-        weights: np.ndarray | None,
-        progress: tuple[float, float],
-        rng: np.random.Generator,
-    ) -> Serving:
-        order = self._examples.source.arrange(rows, rng)
-        if weights is None:
-            weights = np.ones(len(rows) if self._weigher else 0, "float32")
-        rows, weights = rows[order], weights[order] if self._weigher else weights
-        if extra := self.served_size - self._size:
-            real = self._batch_size - extra
-            # Keras divides by the batch size, padding included.
-            last = weights[-real:] * np.float32(self._batch_size / real)
-            weights = np.concatenate([weights[:-real], last, np.zeros(extra, "float32")])
-        return Serving(rows, weights, progress)
+    def arrange(self, rows: Rows, rng: np.random.Generator) -> np.ndarray | slice:
+        """The order nearest to the plan's in which the source can give these rows."""
+        return self._examples.source.arrange(self._examples.in_source(rows), rng)
 
-    def _open_pass(self) -> tuple[Any, ...]:
-        number, serving = next(self._pass_numbers), self.serving
-        if serving is None:  # Outside `fit`, this is an ordinary shuffled data set.
-            rng = np.random.default_rng([self._seed, number])
-            rows = np.resize(rng.permutation(self._examples.num_examples), self._size)
-            serving = self.prepare(rows, None, (1.0, 1.0), rng)
-        serving.passes[number] = []
-        return (
-            np.int64(number),
-            serving.rows,
-            serving.weights,
-            np.array(serving.progress, "float32"),
-        )
-
-    def _note_sent(self, number: np.ndarray, signatures: np.ndarray) -> bool:
-        if (serving := self.serving) and int(number) in serving.passes:
-            serving.passes[int(number)].append(signatures.copy())
-        return True
+    def _open_pass(self, is_preprocessed: bool) -> Pass:
+        if (serving := self.serving) is None:  # Outside `fit`, it is an ordinary shuffled data set.
+            rng = np.random.default_rng([self._seed, next(self._unplanned_passes)])
+            rows = np.resize(rng.permutation(self._examples.num_examples), self.size)
+            return Pass(self._examples.in_source(rows[self.arrange(rows, rng)]))
+        start, end = serving.progress
+        one_pass = Pass(self._examples.in_source(serving.rows), (start, (end - start) / self.steps))
+        sent: list[np.ndarray] = []
+        if self._known is None or is_preprocessed:
+            one_pass.on_sent = lambda x, y: sent.append(fingerprints_on_arrival(x, y))
+        else:
+            sent.append(self._known[serving.rows])
+        serving.sent.append(sent)
+        return one_pass
 
     def _note_last_batch(self) -> np.int64:
         if self.serving is None and self.steps > 1:
@@ -121,42 +93,21 @@ class Selector:
             )
         return np.int64(0)
 
-    def _one_pass(self, _: tf.Tensor) -> tf.data.Dataset:
-        dtypes = [tf.int64, tf.int64, tf.float32, tf.float32]
-        number, rows, weights, span = call_python(self._open_pass, [], dtypes)
-        for tensor in (rows, weights, span):
-            tensor.set_shape([None])
+    def _filled(self, batch: Nest) -> Nest:
+        def fill(leaf: tf.Tensor) -> tf.Tensor:
+            filled = tf.gather(leaf, tf.range(self.batch_size) % tf.shape(leaf)[0])
+            return tf.ensure_shape(filled, [self.batch_size, *leaf.shape[1:]])
 
-        def progress(step: tf.Tensor) -> tf.Tensor:
-            return span[0] + (span[1] - span[0]) * tf.cast(step, tf.float32) / self.steps
-
-        def send(start: tf.Tensor, block: Any) -> tuple[tf.Tensor, Any]:
-            x, y, _ = split(block)
-            size = _count_rows(x)
-            sent = [signature.signature(tf.nest.flatten(part), size, _TF_OPS) for part in (x, y)]
-            noted = call_python(self._note_sent, [number, tf.stack(sent, axis=1)], tf.bool)
-            if self._weigher:
-                block = self._weigher(block, weights[start : start + size])
-            with tf.control_dependencies([noted]):
-                return start + size, block
-
-        dataset, is_cut = self._examples.blocks(rows, self._batch_size, True, progress)
-        if self._pad:
-            dataset, is_cut = dataset if is_cut else dataset.rebatch(self._batch_size), True
-            dataset = dataset.enumerate().map(lambda _, b: tf.nest.map_structure(self._filled, b))
-        dataset = dataset.scan(0, send)
-        # Whole blocks wait here, so that reading the next one overlaps with training.
-        return dataset if is_cut else dataset.prefetch(1).rebatch(self._batch_size)
-
-    def _filled(self, leaf: tf.Tensor) -> tf.Tensor:
-        return tf.gather(leaf, tf.range(self._batch_size) % tf.shape(leaf)[0])
+        return tf.nest.map_structure(fill, batch)
 
     @without_autograph
-    def _build(self) -> tf.data.Dataset:
-        batches = tf.data.Dataset.range(1).flat_map(self._one_pass).prefetch(2)
-        if self._pad:
-            static = lambda leaf: tf.ensure_shape(leaf, [self._batch_size, *leaf.shape[1:]])  # noqa: E731
-            batches = batches.enumerate().map(lambda _, b: tf.nest.map_structure(static, b))
+    def _build(self, preprocess: Transform | None) -> tf.data.Dataset:
+        open_pass = functools.partial(self._open_pass, preprocess is not None)
+        batches = self._examples.pipeline.dataset(
+            open_pass, self.batch_size, training=True, preprocess=preprocess
+        )
+        if self._fill_last_batch:
+            batches = map_whole(batches, self._filled)
         # This comes after the prefetch, so it runs only when the last batch is really taken.
         last = tf.data.Dataset.range(1).map(
             lambda _: tf.ensure_shape(call_python(self._note_last_batch, [], tf.int64), [])
@@ -166,19 +117,21 @@ class Selector:
             tf.data.Dataset.zip(batches, ticks)
             .map(lambda batch, _: batch)
             .apply(tf.data.experimental.assert_cardinality(self.steps))
-            .with_options(self._examples.lazy_options())
         )
         dataset.selector = self  # The pipeline itself refers to us only weakly.
-        for method in _MISPLACED:
-            setattr(dataset, method, lambda *_, method=method, **__: _refuse(method))
         return dataset
 
+    def _map(self, map_func: Any, *args: Any, **kwargs: Any) -> tf.data.Dataset:
+        """A KerasHub task maps its preprocessor over what `fit` gets.
 
-def _count_rows(x: Any) -> tf.Tensor:
-    return tf.cast(tf.shape(tf.nest.flatten(x)[0])[0], tf.int32)
+        That becomes a part of our pipeline, so that the check of the plan sees its results.
+        """
+        if getattr(map_func, "__name__", "") == "preprocess_samples":
+            return self._build(map_func)
+        return tf.data.Dataset.map(self.dataset, map_func, *args, **kwargs)
 
 
-def _refuse(method: str) -> NoReturn:
+def _refuse(method: str, *args: Any, **kwargs: Any) -> NoReturn:
     raise RecordingError(
         f"`.{method}()` on `curriculum.dataset` would make an epoch differ from its plan. "
         + _MISPLACED[method]

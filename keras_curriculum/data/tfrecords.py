@@ -1,49 +1,41 @@
 """Uncompressed TFRecord files as a source with random access."""
 
-import array
 import glob
 import os
-import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
-from keras_curriculum.data.source import RandomAccessSource, digest, spaced_rows
+from keras_curriculum.aliases import Rows
+from keras_curriculum.data import format_1
+from keras_curriculum.data.copies import read_spans
+from keras_curriculum.data.source import Column, Source, spaced_rows
+from keras_curriculum.data.survey import survey
+from keras_curriculum.data.tf_data import lazy_options
 from keras_curriculum.files import PathLike
 
 # A record is its length (8 bytes), a checksum (4), the content, and a checksum (4).
 _HEADER, _FOOTER = 12, 4
 
 
-def _index(path: Path) -> np.ndarray:
-    """Where each record begins, and then where the file ends."""
-    size = path.stat().st_size
-    starts = array.array("q", [0])
-    with path.open("rb", buffering=0) as file:
-        while starts[-1] + _HEADER + _FOOTER <= size:
-            file.seek(starts[-1])
-            end = starts[-1] + _HEADER + struct.unpack("<Q", file.read(8))[0] + _FOOTER
-            if end > size:
-                break
-            starts.append(end)
-    if starts[-1] != size:
-        raise ValueError(
-            f"{path} is compressed, truncated or no TFRecord file: record {len(starts) - 1} does "
-            "not fit in it. For compressed files, pass "
-            "`tf.data.TFRecordDataset(files, compression_type=...)` as the data."
-        )
-    return np.array(starts)
+class TFRecords(Source):
+    """TFRecord files, of which only the selected records are read, in the planned order.
 
-
-class TFRecords(RandomAccessSource):
-    """Reads only the selected records, in exactly the planned order. Checksums are not verified.
+    It reads every file once at the start, to verify its checksums and to find its records.
 
     Args:
         files: Local, uncompressed files: a list, or a pattern such as "train-*.tfrecord", whose
             matches are sorted. Rows are numbered through the files in order.
         parse: Turns one serialized record into `(x, y)`, inside tf.data.
+
+    Example:
+        ```python
+        records = kc.sources.TFRecords("train-*.tfrecord", parse)
+        curriculum = kc.Curriculum(records, batch_size=64)
+        ```
     """
 
     def __init__(
@@ -52,25 +44,48 @@ class TFRecords(RandomAccessSource):
         is_pattern = isinstance(files, str | os.PathLike)
         found: Any = sorted(glob.glob(str(files))) if is_pattern else files
         self._files = [Path(file).absolute() for file in found]
-        self._starts = [_index(file) for file in self._files]
+        total_bytes = sum(file.stat().st_size for file in self._files)
+        if not total_bytes:
+            raise ValueError(f"Found no records in {files}. Check the path.")
+        self._starts: list[np.ndarray] = []
+        self.survey = survey(block for file in self._files for block in self._verified(file))
         self._first_rows = np.cumsum([0, *(len(starts) - 1 for starts in self._starts)])
         self.num_examples = int(self._first_rows[-1])
-        if not self.num_examples:
-            raise ValueError(f"Found no records in {files}. Check the path.")
-        self.decode = parse
-        sample = self.fetch(spaced_rows(self.num_examples, 64))
-        self.describe(None, sample)
-        self.fingerprint = digest([*self._starts, *sample])
+        self.columns, self.decode = Column((), np.dtype(object)), parse
+        self.bytes_per_example = total_bytes // self.num_examples
 
-    def fetch(self, rows: np.ndarray) -> list[np.ndarray]:
+    def _verified(self, path: Path) -> Iterator[np.ndarray]:
+        """Yields a file's records, and then notes where each begins and where the last ends."""
+        with path.open("rb") as file:
+            first_length = int.from_bytes(file.read(8), "little")
+        records = tf.data.TFRecordDataset(str(path)).batch(
+            min(4096, 1 + 2**22 // (first_length + 1))
+        )
+        lengths = [0]
+        try:
+            for block in records.prefetch(1).with_options(lazy_options()).as_numpy_iterator():
+                lengths += [_HEADER + len(record) + _FOOTER for record in block]
+                yield block
+        except tf.errors.DataLossError:
+            pass  # It ends the file early, which is reported below.
+        if sum(lengths) != path.stat().st_size:
+            raise ValueError(
+                f"{path} is compressed, truncated, damaged or no TFRecord file: it cannot be read "
+                f"past record {len(lengths) - 1}. Write it again; or, for compressed files, pass "
+                "`tf.data.TFRecordDataset(files, compression_type=...)` as the data."
+            )
+        self._starts.append(np.cumsum(lengths))
+
+    def fetch(self, rows: Rows) -> np.ndarray:
         records = np.empty(len(rows), object)
         numbers = np.searchsorted(self._first_rows, rows, side="right") - 1
         for number in np.unique(numbers):
-            starts = self._starts[number]
+            starts, is_here = self._starts[number], numbers == number
+            here = rows[is_here] - self._first_rows[number]
             with self._files[number].open("rb", buffering=0) as file:
-                for position in np.flatnonzero(numbers == number):
-                    record = rows[position] - self._first_rows[number]
-                    file.seek(starts[record] + _HEADER)
-                    length = starts[record + 1] - starts[record] - _HEADER - _FOOTER
-                    records[position] = file.read(length)
-        return [records]
+                found = read_spans(file, starts[here] + _HEADER, starts[here + 1] - _FOOTER)
+            records[is_here] = np.array(found, object)
+        return records
+
+    def version_1_fingerprint(self) -> str:
+        return format_1.digest([*self._starts, self.fetch(spaced_rows(self.num_examples, 64))])

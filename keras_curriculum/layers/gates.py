@@ -2,23 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import keras
-import numpy as np
+from keras import ops
 
-from keras_curriculum.layers.highway import HighwayBase, listener
+from keras_curriculum.aliases import Nest, Tensor
+from keras_curriculum.layers.highway import HighwayBase, listening
 
 
 @dataclass
-class Reading:
-    """One call of one layer. Arrays are (examples, positions, units); `keep` lacks the units."""
+class GateCall:
+    """One call of one layer. Tensors are (examples, positions, units).
+
+    Attributes:
+        change: What the layer added to its inputs.
+        keep: 0 for padding and else 1, with one unit.
+    """
 
     layer: HighwayBase
-    inputs: np.ndarray
-    gate: np.ndarray
-    change: np.ndarray
-    keep: np.ndarray
+    inputs: Tensor
+    gate: Tensor
+    change: Tensor
+    keep: Tensor
 
 
 def _walk(layer: keras.Layer, path: tuple[str, ...]) -> Iterator[tuple[HighwayBase, str]]:
@@ -33,40 +38,38 @@ def _walk(layer: keras.Layer, path: tuple[str, ...]) -> Iterator[tuple[HighwayBa
         yield from _walk(child, (*path, child.name))
 
 
-def layer_names(model: keras.Model, readings: list[Reading]) -> dict[int, str]:
+def layer_names(model: keras.Model, calls: list[GateCall]) -> dict[int, str]:
     """A distinct name for each layer that was called, by its `id`, in the order of the calls."""
     paths = {id(layer): path for layer, path in reversed(list(_walk(model, ())))}
     names: dict[int, str] = {}
-    for layer in (reading.layer for reading in readings):
+    for layer in (call.layer for call in calls):
         if id(layer) not in names:
             name = paths.get(id(layer)) or layer.name
             names[id(layer)] = f"{name}_{len(names)}" if name in names.values() else name
     return names
 
 
-def read_gates(model: keras.Model, x: Any) -> list[Reading]:
-    """Runs the model in inference mode, uncompiled, and returns every call of a Highway layer."""
-    calls: list[tuple[Any, ...]] = []
-    token = listener.set(lambda *call: calls.append(call))
-    try:
-        with keras.StatelessScope():
-            model(x, training=False)
-    finally:
-        listener.reset(token)
+def gate_calls(model: keras.Model, x: Nest) -> list[GateCall]:
+    """Runs the model in inference mode, and returns every call of a Highway layer."""
+    calls: list[GateCall] = []
+    with listening(lambda *call: calls.append(_by_position(*call))):
+        model(x, training=False)
     if not calls:
         raise ValueError(
             f"The model '{model.name}' calls no Highway layer, so it has no gates. Add "
             "`keras_curriculum.layers.Highway`, `HighwayConv1D` or `HighwayConv2D`."
         )
-    return [_as_reading(*call) for call in calls]
+    return calls
 
 
-def _as_reading(layer: HighwayBase, inputs: Any, gate: Any, change: Any, keep: Any) -> Reading:
-    def by_position(tensor: Any) -> np.ndarray:
-        array = np.asarray(keras.ops.convert_to_numpy(tensor), "float32")
-        array = np.moveaxis(array, layer.axis, -1)
-        return array.reshape(len(array), -1, array.shape[-1])
+def _by_position(
+    layer: HighwayBase, inputs: Tensor, gate: Tensor, change: Tensor, keep: Tensor | None
+) -> GateCall:
+    def flattened(tensor: Tensor) -> Tensor:
+        tensor = ops.cast(tensor if layer.axis == -1 else ops.moveaxis(tensor, 1, -1), "float32")
+        return ops.reshape(tensor, (ops.shape(tensor)[0], -1, tensor.shape[-1]))
 
-    ones = keras.ops.ones_like(keras.ops.sum(gate, axis=layer.axis, keepdims=True))
-    mask = by_position(ones if keep is None else ones * keep)[..., 0] > 0
-    return Reading(layer, by_position(inputs), by_position(gate), by_position(change), mask)
+    ones = ops.ones_like(gate[..., :1] if layer.axis == -1 else gate[:, :1])
+    return GateCall(
+        layer, *map(flattened, (inputs, gate, change, ones if keep is None else ones * keep))
+    )

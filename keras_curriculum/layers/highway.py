@@ -1,7 +1,8 @@
 """Layers that learn, for each value, how much to transform and how much to carry."""
 
-import contextvars
-from collections.abc import Callable, Sequence
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -10,17 +11,25 @@ from keras import ops
 
 from keras_curriculum.errors import check_choice, check_count
 
-# While set, each call reports (layer, inputs, gate, change, mask) to it; see `gates.py`.
-listener: contextvars.ContextVar[Callable[..., None] | None] = contextvars.ContextVar(
-    "highway_listener", default=None
-)
+# By thread. A plain dict, as `torch.compile` can see that it is empty and keep its graph whole.
+_listeners: dict[int, Callable[..., None]] = {}
+
+
+@contextlib.contextmanager
+def listening(listener: Callable[..., None]) -> Iterator[None]:
+    """Inside the block, each call of a layer reports (layer, inputs, gate, change, mask)."""
+    _listeners[threading.get_ident()] = listener
+    try:
+        yield
+    finally:
+        del _listeners[threading.get_ident()]
 
 
 def _fresh(initializer: keras.Initializer, offset: int) -> keras.Initializer:
     """One initializer gives the same values on each call, so each kernel gets its own."""
     config = initializer.get_config() if isinstance(initializer, keras.Initializer) else None
-    if config is None:
-        return initializer
+    if config is None or isinstance(getattr(initializer, "seed", None), keras.random.SeedGenerator):
+        return initializer  # A seed generator moves on by itself, and a copy of it would not.
     if isinstance(config.get("seed"), int):
         config["seed"] += offset
     return type(initializer).from_config(config)
@@ -118,10 +127,17 @@ class HighwayBase(keras.layers.Layer):
             change = gate * (transformed - self._mix(inputs, is_open))
             spread = self._mix(change, is_open.T)
         if self.gate_penalty:
-            self.add_loss(self.gate_penalty * self._mean_gate(gate, keep, width))
-        if (report := listener.get()) is not None:
+            self._add_penalty(self.gate_penalty * self._mean_gate(gate, keep, width))
+        if _listeners and (report := _listeners.get(threading.get_ident())):
             report(self, inputs, gate, change, keep)
         return inputs + spread
+
+    def _add_penalty(self, penalty: Any) -> None:
+        """Keeps the total at the mean over the calls of one pass; `TimeDistributed` makes many."""
+        losses = self.losses  # The regularizers' come last.
+        regularized = sum(weight.regularizer is not None for weight in self.trainable_weights)
+        earlier = losses[: len(losses) - regularized]
+        self.add_loss((penalty - sum(earlier)) / (len(earlier) + 1) if earlier else penalty)
 
     def _broadcast_mask(self, mask: Any, inputs: Any) -> Any:
         keep = ops.cast(mask, inputs.dtype)
@@ -166,11 +182,14 @@ class Highway(HighwayBase):
         activation: The activation of the transform H.
         gate_bias: Where the gate's bias starts. Below zero, the layer begins by carrying.
         gate_penalty: Adds this times the layer's mean gate value to the training loss.
-        kernel_initializer, kernel_regularizer, kernel_constraint: For both kernels.
+        kernel_initializer: For both kernels.
+        kernel_regularizer: For both kernels.
+        kernel_constraint: For both kernels.
         open_units: The only units that have a gate and a transform; `prune_highway` sets it.
 
-    >>> tuple(Highway()(np.ones((2, 5), "float32")).shape)
-    (2, 5)
+    Example:
+        >>> tuple(Highway()(np.ones((2, 5), "float32")).shape)
+        (2, 5)
     """
 
     def _project(self, inputs: Any, kernel: Any) -> Any:
@@ -223,7 +242,14 @@ class _HighwayConv(HighwayBase):
 class HighwayConv1D(_HighwayConv):
     """Two same-padded convolutions over a sequence, with a gate per position and channel.
 
-    It takes `kernel_size`, `data_format` and the arguments of `Highway`.
+    Args:
+        kernel_size: The size of both kernels.
+        data_format: "channels_last" or "channels_first".
+        **kwargs: The arguments of `Highway`.
+
+    Example:
+        >>> tuple(HighwayConv1D(3)(np.ones((2, 7, 5), "float32")).shape)
+        (2, 7, 5)
     """
 
     rank = 1
@@ -233,7 +259,14 @@ class HighwayConv1D(_HighwayConv):
 class HighwayConv2D(_HighwayConv):
     """Two same-padded convolutions over an image, with a gate per position and channel.
 
-    It takes `kernel_size`, `data_format` and the arguments of `Highway`.
+    Args:
+        kernel_size: The size of both kernels.
+        data_format: "channels_last" or "channels_first".
+        **kwargs: The arguments of `Highway`.
+
+    Example:
+        >>> tuple(HighwayConv2D(3)(np.ones((2, 4, 4, 3), "float32")).shape)
+        (2, 4, 4, 3)
     """
 
     rank = 2

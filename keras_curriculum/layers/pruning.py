@@ -1,5 +1,6 @@
 """Measures what each Highway unit does, and rebuilds a model without the idle ones."""
 
+import inspect
 import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
@@ -9,9 +10,26 @@ from typing import Any
 
 import keras
 import numpy as np
+from keras import ops
 
-from keras_curriculum.layers.gates import Reading
+from keras_curriculum.aliases import Tensor
+from keras_curriculum.layers.gates import GateCall
 from keras_curriculum.layers.highway import HighwayBase
+
+
+def sums_of(calls: list[GateCall]) -> list[Tensor]:
+    """One batch's part of each sum in `Activity`."""
+
+    def total(values: Iterable[Tensor]) -> Tensor:
+        pairs = zip(values, calls, strict=True)
+        return sum(ops.sum(value * call.keep, axis=(0, 1)) for value, call in pairs)
+
+    return [
+        total(call.keep for call in calls),
+        total(call.gate for call in calls),
+        total(ops.square(call.change) for call in calls),
+        total(ops.square(call.inputs) for call in calls),
+    ]
 
 
 @dataclass
@@ -23,12 +41,13 @@ class Activity:
     squared_change: Any = 0.0
     squared_input: float = 0.0
 
-    def add(self, reading: Reading) -> None:
-        keep = reading.keep
-        self.positions += int(keep.sum())
-        self.gate += reading.gate[keep].sum(axis=0, dtype="float64")
-        self.squared_change += np.square(reading.change[keep]).sum(axis=0, dtype="float64")
-        self.squared_input += float(np.square(reading.inputs[keep]).mean(axis=1).sum())
+    def add(
+        self, positions: np.ndarray, gate: np.ndarray, change: np.ndarray, inputs: np.ndarray
+    ) -> None:
+        self.positions += int(positions.item())
+        self.gate += gate.astype("float64")
+        self.squared_change += change.astype("float64")
+        self.squared_input += float(inputs.mean())
 
     @property
     def effect(self) -> np.ndarray:
@@ -49,7 +68,8 @@ def highway_layers(model: keras.Model) -> list[HighwayBase]:
 
 
 def _graph_layers(model: keras.Model) -> Iterator[keras.Layer]:
-    for layer in model.layers if _is_rebuildable(model) else ():
+    is_wrapper = isinstance(model, keras.layers.TimeDistributed)
+    for layer in [model.layer] if is_wrapper else model.layers if _is_rebuildable(model) else ():
         yield layer
         yield from _graph_layers(layer)
 
@@ -71,20 +91,42 @@ def independent_copy(model: keras.Model) -> keras.Model:
         *map(type, layers),
         *(getattr(layer, "activation", None) for layer in layers),
     ]
-    own = [p for p in parts if not getattr(p, "__module__", "keras.").startswith("keras.")]
-    custom = {part.__name__: part for part in own if hasattr(part, "__name__")}
     try:
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
             warnings.simplefilter("ignore")
             path = Path(folder) / "model.keras"
             model.save(path)
             # The file is the user's own model, written a moment ago, so its lambdas are safe.
-            return keras.saving.load_model(path, custom, compile=False, safe_mode=False)
+            return keras.saving.load_model(path, _custom(parts), compile=False, safe_mode=False)
     except Exception as error:
         raise ValueError(
             "Cannot rebuild the model, because it does not survive `save` and `load_model`. Give "
             f"its custom layers a `get_config`. The cause: {str(error)[:500]}"
         ) from error
+
+
+def compile_like(model: keras.Model, original: keras.Model) -> None:
+    """Compiles it with the original's losses and metrics, and a fresh optimizer."""
+    metrics = [inner for outer in original.metrics for inner in getattr(outer, "metrics", [])]
+    wrapped = [v for metric in metrics for v in vars(metric).values() if inspect.isfunction(v)]
+    schedules = list(vars(original.optimizer).values()) if original.optimizer else []
+    parts: list[Any] = [*map(type, [*metrics, original.optimizer, *schedules]), *wrapped]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # About saving lambdas, which is not what we do.
+        config = {**original.get_compile_config(), "loss": None}
+    # The config is the user's own, made a moment ago, so its lambdas are safe.
+    options = keras.saving.deserialize_keras_object(config, _custom(parts), safe_mode=False)
+    model.compile(**{**options, "loss": original.loss})
+
+
+def _custom(parts: list[Any]) -> dict[str, Any]:
+    """The user's own classes and functions among `parts`, as `custom_objects`."""
+    own = [
+        p
+        for p in parts
+        if not getattr(p, "__module__", "keras.").startswith(("keras.", "builtins"))
+    ]
+    return {part.__name__: part for part in own if hasattr(part, "__name__")}
 
 
 def _narrowed(layer: HighwayBase, keep: np.ndarray) -> HighwayBase:
@@ -110,7 +152,10 @@ def rebuild(model: keras.Model, keep: list[np.ndarray]) -> keras.Model:
             replacements[id(layer)] = clone(layer) if highway_layers(layer) else layer
         return replacements[id(layer)]
 
-    def clone(original: keras.Model) -> keras.Model:
+    def clone(original: keras.Layer) -> keras.Layer | None:
+        if isinstance(original, keras.layers.TimeDistributed):
+            inner = replacement(original.layer)
+            return None if inner is None else type(original)(inner, name=original.name)
         if isinstance(original, keras.Sequential):
             kept = [new for new in map(replacement, original.layers) if new is not None]
             source = original.inputs[0]

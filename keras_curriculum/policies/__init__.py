@@ -1,7 +1,8 @@
 """Policies: the record goes in, and a plan for the next epoch comes out. NumPy only."""
 
 from keras_curriculum.policies.auto import Auto
-from keras_curriculum.policies.base import Context, Plan, Policy, Shuffle
+from keras_curriculum.policies.balanced import Balanced
+from keras_curriculum.policies.base import Context, Plan, Policy, Shuffle, StepRule
 from keras_curriculum.policies.by_loss import HardMining, InfoBatch, LossDrop
 from keras_curriculum.policies.drawing import draw, rank
 from keras_curriculum.policies.paced import Paced, SelfPaced
@@ -11,6 +12,7 @@ from keras_curriculum.policies.stages import Stages
 __all__ = [
     "ApproximateRhoLoss",
     "Auto",
+    "Balanced",
     "Context",
     "HardMining",
     "InfoBatch",
@@ -22,6 +24,7 @@ __all__ = [
     "SelfPaced",
     "Shuffle",
     "Stages",
+    "StepRule",
     "draw",
     "get",
     "rank",

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from keras_curriculum.aliases import Fields, Tensor
+from keras_curriculum.errors import check_share
 from keras_curriculum.policies.drawing import draw
 from keras_curriculum.record.record import Record
 from keras_curriculum.record.scores import RunningScore
@@ -22,12 +24,19 @@ class Plan:
         weights: A sample weight for each entry of `rows`. The policy must set `weighted = True`.
         rescore: Rows to score by inference after the epoch, unless it trained on them.
         logs: Scalars for `fit`'s logs and TensorBoard, with the same keys in every epoch.
+        is_still_opening: Whether a schedule has yet to open some of the data.
+        values: For the step rule; they are filled in from `StepRule.values`.
+
+    Example:
+        >>> plan = Plan(np.array([2, 0, 2]), logs={"pool": 2})
     """
 
     rows: np.ndarray
     weights: np.ndarray | None = None
     rescore: np.ndarray | None = None
     logs: dict[str, float] = field(default_factory=dict)
+    is_still_opening: bool = False
+    values: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass
@@ -40,6 +49,12 @@ class Context:
         epochs: `fit`'s `epochs`.
         batch_size: The rows of a plan that one step takes.
         size: The rows that a plan must have; by default the number of examples.
+        may_stop_early: Whether `epochs` may be only a ceiling.
+
+    Example:
+        ```python
+        plan = policy.plan(kc.policies.Context(dynamics, epoch=3, epochs=10))
+        ```
     """
 
     dynamics: Record
@@ -50,6 +65,7 @@ class Context:
     seed: int = 0
     read_labels: Callable[[], np.ndarray | None] | None = None
     cache: dict[Hashable, Any] = field(default_factory=dict)
+    may_stop_early: bool = True
 
     def __post_init__(self) -> None:
         self.size = self.size or self.num_examples
@@ -75,8 +91,14 @@ class Context:
         return self.read_labels() if self.read_labels else None
 
     def progress(self, step: int = 0) -> float:
-        """The share of all training steps that come before this epoch's `step`."""
-        return (self.epoch + step / self.steps) / self.epochs
+        """The share of all training steps that come before this epoch's `step`.
+
+        It never runs backwards: a second `fit` goes on from where the first one ended.
+        """
+        reached = self.dynamics.epochs[-1].progress if self.dynamics.epochs else None
+        if reached is None or reached <= self.epoch / self.epochs + 1e-9:
+            return (self.epoch + step / self.steps) / self.epochs
+        return reached + (1 - reached) * step / self.steps / (self.epochs - self.epoch)
 
     def difficulty(self, score: str) -> np.ndarray:
         """A recorded score by row; higher is harder."""
@@ -93,15 +115,62 @@ class Context:
         return self.cache[key]
 
 
+class StepRule:
+    """Chooses inside the training step, among candidates that were scored by the present weights.
+
+    The plan then holds the candidates, `batch_size / keep` for each step. They are scored in
+    inference mode, and the record holds those scores.
+
+    Attributes:
+        keep: The share of the candidates to train on.
+
+    Example:
+        >>> class HighestLosses(StepRule):
+        ...     keep = 0.5
+        ...
+        ...     def priority(self, loss, values):
+        ...         return loss
+        >>> class Greedy(Shuffle):
+        ...     step_rule = HighestLosses()
+    """
+
+    keep: float = 1.0
+
+    def values(self, context: Context) -> dict[str, np.ndarray]:
+        """Named numbers for `priority`, one for each example."""
+        return {}
+
+    def priority(self, loss: Tensor, values: Fields) -> Tensor:
+        """One number per candidate, from operators and `keras.ops`. The highest are trained on."""
+        raise NotImplementedError(
+            f"{type(self).__name__} must define `priority(self, loss, values)`."
+        )
+
+
 class Policy:
     """Plans each epoch. Keep no state: use `context.rng` and the record, and resuming works.
 
-    >>> class Backwards(Policy):
-    ...     def plan(self, context):
-    ...         return Plan(np.arange(context.size)[::-1])
+    Attributes:
+        weighted: Whether its plans have weights.
+        step_rule: A `StepRule`, if it also chooses inside the step.
+
+    Example:
+        >>> class Backwards(Policy):
+        ...     def plan(self, context):
+        ...         return Plan(np.arange(context.size)[::-1])
     """
 
     weighted = False
+    step_rule: StepRule | None = None
+
+    @property
+    def selects(self) -> bool:
+        """Whether it trains on anything else than `fit` would, so that `data_share` is logged."""
+        return type(self).plan is not Shuffle.plan or self.step_rule is not None
+
+    def get_config(self) -> dict[str, Any]:
+        """Its settings, by which `compare` knows a stored run. By default, its attributes."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def check(self, context: Context) -> None:
         """Raises if the policy does not fit the data. Runs when the `Curriculum` is made."""
@@ -111,7 +180,11 @@ class Policy:
 
 
 class Shuffle(Policy):
-    """A fresh permutation in each epoch: what `fit` does by itself."""
+    """A fresh permutation in each epoch: what `fit` does by itself.
+
+    Example:
+        >>> policy = Shuffle()  # The same as `policy="shuffle"`.
+    """
 
     def plan(self, context: Context) -> Plan:
         return Plan(draw(np.arange(context.num_examples), context.size, context.rng))
@@ -153,4 +226,10 @@ def checked_plan(policy: Policy, context: Context) -> Plan:
             f"Received: shape {weights.shape}, {np.sum(~np.isfinite(weights))} not finite"
         )
     rescore = None if plan.rescore is None else checked_rows(plan.rescore)
-    return Plan(rows, weights, rescore, plan.logs)
+    if weights is None and policy.weighted:
+        weights = np.ones(len(rows), "float32")
+    values = {}
+    if (rule := policy.step_rule) is not None:
+        check_share("keep", rule.keep)
+        values = {n: np.asarray(a, "float32")[rows] for n, a in rule.values(context).items()}
+    return Plan(rows, weights, rescore, plan.logs, plan.is_still_opening, values)

@@ -38,6 +38,9 @@ class LossDrop(HardestPool):
     Args:
         keep: A fixed share to take, largest rise first. By default, as many as rose.
         balance_classes: Whether to take that share of each class.
+
+    Example:
+        >>> policy = LossDrop(keep=0.5)
     """
 
     warmup_epochs = 2
@@ -57,6 +60,9 @@ class HardMining(HardestPool):
         keep: The share of the data to take by loss.
         random_share: The share of the data to add at random from the rest.
         balance_classes: Whether to take the hardest of each class.
+
+    Example:
+        >>> policy = HardMining(keep=0.25, random_share=0.25)
     """
 
     def __init__(
@@ -82,6 +88,9 @@ class InfoBatch(Policy):
     Args:
         prune: The share to skip of the examples with a loss below the mean; at most 0.9 counts.
         until: The training progress after which all data is used at weight 1.
+
+    Example:
+        >>> policy = InfoBatch(prune=0.3)
     """
 
     weighted = True
@@ -91,7 +100,7 @@ class InfoBatch(Policy):
         self.until = check_share("until", until)
 
     def plan(self, context: Context) -> Plan:
-        if not context.dynamics.num_epochs or context.epoch + 1 > self.until * context.epochs:
+        if not context.dynamics.num_epochs or context.progress(context.steps) > self.until + 1e-9:
             return Shuffle().plan(context)
         loss = context.difficulty("last_loss")
         finite = loss[np.isfinite(loss)]

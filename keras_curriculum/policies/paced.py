@@ -1,5 +1,6 @@
 """Curricula that open a ranking bit by bit."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from keras_curriculum.errors import check_choice, check_count, check_share
 from keras_curriculum.policies.base import Context, Plan, Policy, Shuffle
 from keras_curriculum.policies.drawing import draw_paced, pool_size, rank
 from keras_curriculum.policies.pacing import Linear, Pacing
+from keras_curriculum.policies.progress import schedule_progress
 from keras_curriculum.record.scores import SCORES
 
 _DEFAULT_PACING = Linear()
@@ -36,11 +38,15 @@ class _Pacing(Policy):
             hard_first=self.order == "hard_first",
         )
 
-    def _draw(self, order: np.ndarray, context: Context) -> np.ndarray:
-        def size_at(step: int) -> int:
-            return pool_size(self._share(context.progress(step)), len(order), context.batch_size)
+    def _draw(self, order: np.ndarray, context: Context) -> Plan:
+        length = getattr(self.pacing, "epochs", None)
 
-        return draw_paced(order, size_at, context.size, context.batch_size, context.rng)
+        def size_at(step: int) -> int:
+            share = self._share(schedule_progress(context, step, length))
+            return pool_size(share, len(order), context.batch_size)
+
+        rows = draw_paced(order, size_at, context.size, context.batch_size, context.rng)
+        return Plan(rows, is_still_opening=size_at(context.steps - 1) < len(order))
 
 
 class Paced(_Pacing):
@@ -52,6 +58,11 @@ class Paced(_Pacing):
         pacing: A function from training progress to the open share.
         order: "easy_first", "hard_first", or "random" as the control.
         balance_classes: Whether every pool keeps the data's class proportions.
+
+    Example:
+        ```python
+        policy = kc.policies.Paced(difficulty, kc.pacing.Linear(start=0.3, epochs=10))
+        ```
     """
 
     def __init__(
@@ -72,7 +83,7 @@ class Paced(_Pacing):
         difficulty = context.align(self.difficulty, "difficulty")
         fixed_rng = np.random.default_rng([context.seed, 0, 1])
         order = context.once((self, "order"), lambda: self._rank(difficulty, context, fixed_rng))
-        return Plan(self._draw(order, context))
+        return self._draw(order, context)
 
 
 class SelfPaced(_Pacing):
@@ -82,7 +93,13 @@ class SelfPaced(_Pacing):
 
     Args:
         score: A column of `Dynamics.scores()`.
+        pacing: As in `Paced`.
+        order: As in `Paced`.
         warmup_epochs: Epochs on all the data before the first ranking.
+        balance_classes: As in `Paced`.
+
+    Example:
+        >>> policy = SelfPaced("aum", warmup_epochs=2)
     """
 
     def __init__(
@@ -100,8 +117,8 @@ class SelfPaced(_Pacing):
 
     def plan(self, context: Context) -> Plan:
         if context.dynamics.num_epochs < self.warmup_epochs:
-            rows = Shuffle().plan(context).rows
+            plan = Shuffle().plan(context)
         else:
             order = self._rank(context.difficulty(self.score), context, context.rng)
-            rows = self._draw(order, context)
-        return Plan(rows, rescore=np.arange(context.num_examples))
+            plan = self._draw(order, context)
+        return replace(plan, rescore=np.arange(context.num_examples))

@@ -8,7 +8,17 @@ from keras_curriculum.record.ids import Identity, make_index
 
 
 def save_scores(scores: pd.Series, path: PathLike) -> None:
-    """Saves a Series with its ids exactly as they are, which a CSV file would not do."""
+    """Saves a Series with its ids exactly as they are, which a CSV file would not do.
+
+    Args:
+        scores: One number per example, indexed by id.
+        path: The `.npz` file to write.
+
+    Example:
+        ```python
+        kc.save_scores(dynamics.difficulty("aum"), "aum.npz")
+        ```
+    """
     if not isinstance(scores, pd.Series):
         raise ValueError(f"`scores` must be a pandas Series. Received: {type(scores).__name__}")
     positional = scores.index.equals(pd.RangeIndex(len(scores)))
@@ -20,7 +30,16 @@ def save_scores(scores: pd.Series, path: PathLike) -> None:
 
 
 def load_scores(path: PathLike) -> pd.Series:
-    """Reads what `save_scores` wrote."""
+    """Reads what `save_scores` wrote.
+
+    Args:
+        path: The file.
+
+    Example:
+        ```python
+        policy = kc.policies.Paced(kc.load_scores("aum.npz"))
+        ```
+    """
     with archives.reading(path) as archive:
         header = archives.read_header(archive, "scores", path)
         scores = pd.Series(

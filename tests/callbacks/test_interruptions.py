@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_curriculum as kc
-from tests.helpers import blobs, classification, fit, linear_model, record, run_python
+from tests.helpers import blobs, classification, cross_entropy, fit, linear_model, record, run_python
 
 X, Y = classification()
 
@@ -118,6 +118,7 @@ P = kc.policies
     ],
     ids=lambda policy: type(policy).__name__,
 )
+@pytest.mark.filterwarnings("ignore:Training stopped before the pacing")
 def test_every_policy_resumes_from_initial_epoch(policy, tmp_path):
     def stop(epoch, logs):
         model.stop_training = epoch == 2
@@ -170,10 +171,10 @@ def test_a_full_disk_destroys_nothing_and_an_epoch_rewrites_nothing(tmp_path, mo
     assert written == {path: path.stat().st_mtime_ns for path in written}
 
 
-def test_a_record_too_large_for_memory_is_refused_before_training(tmp_path, monkeypatch):
+def test_a_record_that_outgrows_the_memory_goes_on_in_temporary_files(monkeypatch):
+    # An epoch takes 103 * 20 bytes, so two fit.
     monkeypatch.setattr(psutil, "virtual_memory", lambda: types.SimpleNamespace(available=5000))
     model = linear_model()
-    with pytest.raises(kc.RecordingError, match="Set `save_dir`"):
-        record(model, (X, Y), epochs=2)
-    assert int(model.optimizer.iterations.numpy()) == 0
-    assert record(model, (X, Y), epochs=2, save_dir=tmp_path).num_epochs == 2
+    dynamics = record(model, (X, Y), epochs=4)
+    assert [isinstance(epoch.arrays, dict) for epoch in dynamics.epochs] == [True] * 2 + [False] * 2
+    assert_allclose(dynamics.loss, [cross_entropy(model, X, Y)] * 4, atol=1e-5)

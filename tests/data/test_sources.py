@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import keras_curriculum as kc
-from keras_curriculum.data import items, source, stream
+from keras_curriculum.data import stream, windows
 from tests.helpers import (
     Fixed,
     classification,
@@ -32,8 +32,7 @@ slices = tf.data.Dataset.from_tensor_slices
 def little_memory(monkeypatch):
     """Makes these small data sets stream, in windows of about 20 rows."""
     monkeypatch.setattr(stream, "MEMORY_BYTES", 0)
-    monkeypatch.setattr(source, "WINDOW_BYTES", 560)
-    monkeypatch.setattr(items, "WINDOW_BYTES", 280)
+    monkeypatch.setattr(windows, "WINDOW_BYTES", 560)
 
 
 class Batched(keras.utils.PyDataset):
@@ -257,7 +256,7 @@ def test_an_image_folder_names_the_planted_file(tmp_path):
         assert dynamics.run.class_names == ["dark", "light"]
     split = {"validation_split": 0.25, "subset": "training", "seed": 3}
     expected = keras_folder(tmp_path, **split).file_paths
-    assert kc.sources.ImageFolder(tmp_path, **split).ids == sorted(expected)
+    assert kc.sources.ImageFolder(tmp_path, **split).file_paths == sorted(expected)
 
 
 def test_a_repeated_pandas_index_is_refused_unless_ids_are_given():

@@ -1,36 +1,42 @@
-"""Sources that give a `Curriculum` faster or surer access than a plain `tf.data.Dataset`."""
+"""Finds the source for whatever the user passes as `data`."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 import keras
-import tensorflow as tf
 
+from keras_curriculum.aliases import Data
 from keras_curriculum.data.arrays import Arrays
-from keras_curriculum.data.image_folder import ImageFolder
 from keras_curriculum.data.items import Batches, Items
 from keras_curriculum.data.source import Source
-from keras_curriculum.data.stream import Stream, looks_batched
-from keras_curriculum.data.tfrecords import TFRecords
-
-__all__ = ["ImageFolder", "Stream", "TFRecords"]
 
 
-def as_source(data: Any, batch_size: int) -> Source:
+def is_tf_dataset(value: Any) -> bool:
+    """Whoever holds one has imported TensorFlow, so arrays never need it."""
+    tf = sys.modules.get("tensorflow")
+    return tf is not None and isinstance(value, tf.data.Dataset)
+
+
+def as_source(data: Data, batch_size: int) -> Source:
     if isinstance(data, Source):
         return data
-    if isinstance(data, tf.data.Dataset):
+    if is_tf_dataset(data):
+        from keras_curriculum.data.stream import Stream, looks_batched
+
         return Stream(data, batched=looks_batched(data, batch_size))
     if isinstance(data, keras.utils.PyDataset):
         return Batches(data)
     if isinstance(data, tuple | list):
-        if not 1 <= len(data) <= 3:
-            raise ValueError(
-                "`data` must be `(x, y)` or `(x, y, sample_weight)`; nest several inputs, as in "
-                f"`((x1, x2), y)`. Received: {len(data)} parts"
-            )
-        return Arrays(tuple(data))
-    if isinstance(data, Mapping) and any(isinstance(d, tf.data.Dataset) for d in data.values()):
+        if 1 <= len(data) <= 3:
+            return Arrays(tuple(data))
+        if isinstance(data, list) and data and isinstance(data[0], str):
+            return Arrays(data)
+        raise ValueError(
+            "`data` must be `(x, y)` or `(x, y, sample_weight)`; nest several inputs, as in "
+            f"`((x1, x2), y)`. Received: {len(data)} parts"
+        )
+    if isinstance(data, Mapping) and any(map(is_tf_dataset, data.values())):
         raise ValueError(f"`data` holds the splits {list(data)}. Pass one, as in `data['train']`.")
     if isinstance(data, Mapping) or hasattr(data, "shape"):
         return Arrays(data)

@@ -39,6 +39,26 @@ def check_model(model: Any) -> None:
         raise RecordingError(f"{refused} is not supported. {_SUPPORTED}")
 
 
+def has_visible_step() -> bool:
+    """With NNX, Keras calls the class's own `train_step`, so nothing can stand in for it."""
+    is_nnx_enabled = getattr(keras.config, "is_nnx_enabled", lambda: False)
+    return keras.backend.backend() != "jax" or not is_nnx_enabled()
+
+
+def require_visible_step() -> None:
+    if not has_visible_step():
+        raise RecordingError(
+            "`Curriculum` does not support Keras's NNX mode. Unset KERAS_NNX_ENABLED."
+        )
+
+
+def count_replicas(model: keras.Model) -> int:
+    """The devices that share each of this model's batches."""
+    if keras.backend.backend() == "tensorflow":
+        return model.distribute_strategy.num_replicas_in_sync
+    return count_devices()
+
+
 def is_data_parallel() -> bool:
     return isinstance(keras.distribution.distribution(), keras.distribution.DataParallel)
 

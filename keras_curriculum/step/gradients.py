@@ -6,7 +6,10 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_curriculum.recording.meter import Meter, masks_of, unpack
+from keras_curriculum.aliases import Batch, Tensor
+from keras_curriculum.data.batches import map_leaves
+from keras_curriculum.step import backends
+from keras_curriculum.step.measurer import Measurer
 
 
 def _norm(gradients: Any) -> Any:
@@ -14,14 +17,19 @@ def _norm(gradients: Any) -> Any:
     return ops.sqrt(sum(ops.sum(ops.square(gradient)) for gradient in present))
 
 
-def make_gradient_norms(meter: Meter) -> Callable[[Any], Any]:
+def make_gradient_norms(measurer: Measurer) -> Callable[[Batch], Tensor]:
     """A function from a batch to its rows' norms. It holds one gradient at a time."""
-    model, backend = meter.model, keras.backend.backend()
+    norms = _on_backend(measurer)
+    return lambda batch: norms(backends.current().as_tensors(batch))
 
-    def loss_of(row: Any) -> Any:
-        x, y, _ = unpack(keras.tree.map_structure(lambda leaf: leaf[None], row))
-        y_pred = model(x, training=False)
-        return meter.table(x, y, y_pred, masks_of(y_pred))[0, 0]
+
+def _on_backend(measurer: Measurer) -> Callable[[Batch], Tensor]:
+    model, backend = measurer.model, keras.backend.backend()
+
+    def loss_of(row: Batch, values: Any = ()) -> Tensor:
+        with keras.StatelessScope(list(zip(model.trainable_variables, values, strict=False))):
+            inputs = measurer.predict(map_leaves(lambda leaf: leaf[None], row))[0]
+            return measurer.losses(inputs)[0][0]
 
     if backend == "tensorflow":
         import tensorflow as tf
@@ -40,13 +48,9 @@ def make_gradient_norms(meter: Meter) -> Callable[[Any], Any]:
     if backend == "jax":
         import jax
 
-        def stateless_loss(values: Any, row: Any) -> Any:
-            with keras.StatelessScope(list(zip(model.trainable_variables, values, strict=True))):
-                return loss_of(row)
-
         @jax.jit
         def jax_norms(values: Any, batch: Any) -> Any:
-            return jax.lax.map(lambda row: _norm(jax.grad(stateless_loss)(values, row)), batch)
+            return jax.lax.map(lambda row: _norm(jax.grad(loss_of, 1)(row, values)), batch)
 
         return lambda batch: jax_norms([v.value for v in model.trainable_variables], batch)
 

@@ -1,0 +1,83 @@
+"""`duplicates`: identical inputs, conflicting labels, and leaks into another split."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_curriculum.aliases import Data, Transform
+from keras_curriculum.data import batches, fingerprints
+from keras_curriculum.data.examples import Examples
+from keras_curriculum.data.survey import survey
+
+
+def duplicates(
+    data: Data,
+    other: Data = None,
+    *,
+    ids: Any = None,
+    other_ids: Any = None,
+    batch_size: int = 32,
+    transform: Transform | None = None,
+    batch_transform: Transform | None = None,
+    padding: Any = None,
+) -> pd.DataFrame:
+    """Finds examples with identical inputs, in one pass and without a model.
+
+    Inputs are compared exactly, as the model would get them: after decoding and transforms, with
+    floats as `float32`, and less any zeros at their end. A near match is no match.
+
+    Args:
+        data: Inputs, or anything that `Curriculum` takes.
+        other: Another split, such as the validation data. The result then holds the examples of
+            `data` whose input is also in `other`.
+        ids: As in `Curriculum`.
+        other_ids: The same for `other`.
+        batch_size: The examples that are read at once.
+        transform: As in `Curriculum`, for both splits.
+        batch_transform: As in `Curriculum`, for both splits.
+        padding: As in `Curriculum`, for both splits.
+
+    Returns:
+        One row per example, indexed by id. Those with the same input share a `group`, and
+        `labels_conflict` says whether the group's labels differ. With `other`, the column
+        `other_ids` lists the examples there that have this input.
+
+    Example:
+        >>> x, y = np.array([[1], [2], [1], [3], [3]]), np.array([0, 0, 1, 1, 1])
+        >>> duplicates((x, y)).reset_index().to_numpy().tolist()
+        [[0, 0, True], [2, 0, True], [3, 1, False], [4, 1, False]]
+    """
+    reading = transform, batch_transform, padding
+    own = _contents(Examples(data, batch_size, ids, *reading))
+    if other is None:
+        found = everyone = own[own.duplicated("input", keep=False)]
+    else:
+        theirs = _contents(Examples(other, batch_size, other_ids, *reading))
+        found = own[own["input"].isin(theirs["input"])]
+        theirs = theirs[theirs["input"].isin(found["input"])]
+        everyone = pd.concat([found, theirs], ignore_index=True)
+    num_labels = everyone.groupby("input")["label"].nunique()
+    table = pd.DataFrame({"group": pd.factorize(found["input"])[0]}, found.index)
+    table["labels_conflict"] = num_labels.reindex(found["input"]).to_numpy() > 1
+    if other is not None:
+        names = theirs.index.to_series().groupby(theirs["input"].to_numpy()).agg(list)
+        table["other_ids"] = names.reindex(found["input"]).to_numpy()
+    return table.sort_values("group", kind="stable")
+
+
+def _contents(examples: Examples) -> pd.DataFrame:
+    """The fingerprint of each example's input, and of its label if it has one."""
+    surveyed = examples.survey_as_served
+    if surveyed is None:
+        preparation = examples.preparation
+        if preparation.needs_tensorflow:
+            blocks = (batches.map_leaves(batches.dense, batch) for batch in examples.read_all())
+        else:  # Unpadded, so that an example does not depend on the others in its batch.
+            blocks = examples.source.blocks(np.arange(examples.num_examples), examples.batch_size)
+        surveyed = survey(blocks)
+    table = pd.DataFrame({"input": fingerprints.joined(surveyed.inputs)}, examples.ids)
+    table["label"] = pd.array(fingerprints.joined(surveyed.targets), "Int64")
+    if batches.split(examples.probe)[1] is None:
+        table["label"] = pd.NA
+    return table

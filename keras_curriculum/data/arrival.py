@@ -1,0 +1,30 @@
+"""The fingerprints that rows have when they arrive in the training step."""
+
+import keras
+import numpy as np
+
+from keras_curriculum.aliases import Nest
+from keras_curriculum.data import batches, fingerprints
+from keras_curriculum.data.examples import Examples
+
+
+def _cast_as_backend(leaf: np.ndarray) -> np.ndarray:
+    """JAX cuts 64-bit integers to 32 bits, unless it was told not to."""
+    if keras.backend.backend() != "jax" or not fingerprints.has_wide_integers(leaf):
+        return leaf
+    import jax
+
+    return leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype))
+
+
+def fingerprints_on_arrival(x: Nest, y: Nest) -> np.ndarray:
+    parts = ([_cast_as_backend(batches.dense(a)) for a in batches.leaves_of(p)] for p in (x, y))
+    return fingerprints.joined(fingerprints.halves_of(*parts))
+
+
+def known_fingerprints(examples: Examples) -> np.ndarray | None:
+    """Those of all the examples, if they are known without reading them again."""
+    survey = examples.survey_as_served
+    if survey is None or survey.has_wide_integers:
+        return None
+    return survey.rows[examples.in_source(slice(None))]

@@ -1,0 +1,138 @@
+"""One exact fingerprint per row: 64 bits that depend on every value in it.
+
+It tells whether the step saw the planned rows, which row `LossRecorder` has met, whether resumed
+data is the same, and which inputs are duplicates. So the training step must be able to compute it
+on any device, and it uses nothing but 32-bit integer arithmetic:
+
+1. Each value becomes a word: a float's `float32` bits, or an integer's own.
+2. Each word is scrambled with a key for its position, reversibly, so that no change is lost.
+3. The scrambled words are summed twice, with different weights.
+
+A zero adds nothing, so padding a row with zeros leaves its fingerprint as it is.
+"""
+
+import functools
+import hashlib
+from collections.abc import Iterable
+
+import keras
+import numpy as np
+
+from keras_curriculum.aliases import Nest, Tensor
+from keras_curriculum.data.padding import padded
+
+EXPONENT_BITS = 0x7F800000
+_SCRAMBLER = 0x45D9F3B  # An odd number whose multiples spread bits well.
+_TARGETS = 2**20  # Added to the salt of targets, so that they never pass for inputs.
+_VALUES_IN_CACHE = 2**16
+
+
+class Arithmetic:
+    """The few operations that differ between NumPy, which is here, and the step's device."""
+
+    def words(self, leaf: Tensor) -> list[Tensor]:
+        """One `int32` matrix of rows by values; for 64-bit values, a second with their rest."""
+        if leaf.dtype.kind in "OUS" and leaf.size and not isinstance(leaf.flat[0], np.ndarray):
+            leaf = _hash_texts(leaf)
+        elif leaf.dtype == object:
+            return self.words(padded(leaf, 0))
+        flat = leaf.reshape(len(leaf), -1)
+        if flat.dtype.kind not in "biu":
+            bits = flat.astype("float32", copy=False).view("int32")
+            # Devices differ in whether they round the tiniest floats to 0, so those count as 0.
+            return [bits * (bits & EXPONENT_BITS != 0)]
+        if not has_wide_integers(flat):
+            return [flat.astype("int32", copy=False)]
+        wide = flat.astype("int64", copy=False)
+        return [wide.astype("int32"), ((wide >> 32) - (wide >> 63)).astype("int32")]
+
+    def folded(self, words: Tensor) -> Tensor:
+        """Mixes the high half of each word into the low half."""
+        return words ^ (words.view("uint32") >> 16).view("int32")
+
+    def row_sums(self, words: Tensor) -> Tensor:
+        return words.sum(axis=1, dtype="int32")
+
+    def keys(self, words: Tensor, salt: int) -> Tensor:
+        return _host_keys(words.shape[1], salt)
+
+    def keys_at(self, positions: Tensor, salt: int) -> Tensor:
+        """An odd number for each position, which looks random."""
+        keys = self.folded((positions + 1) * _SCRAMBLER) + salt
+        return self.folded(self.folded(keys * _SCRAMBLER) * _SCRAMBLER) * 2 + 1
+
+    def sums(self, nest: Nest, first_salt: int) -> list[tuple[Tensor, Tensor]]:
+        sums = []
+        leaves = [leaf for leaf in keras.tree.flatten(nest) if leaf is not None]
+        for number, leaf in enumerate(leaves):
+            for part, words in enumerate(self.words(leaf)):
+                salt = first_salt + 4 * number + 2 * part
+                scrambled = self.folded(self.folded(words) * self.keys(words, salt))
+                weighted = scrambled * self.keys(words, salt + 1)
+                sums.append((self.row_sums(scrambled), self.row_sums(weighted)))
+        return sums
+
+    def halves(self, x: Nest, y: Nest) -> list[Tensor]:
+        """The two 32-bit halves of each row's fingerprint."""
+        parts = [*self.sums(x, 0), *self.sums(y, _TARGETS)]
+        return [sum(half[1:], half[0]) for half in zip(*parts, strict=True)]
+
+
+_ON_HOST = Arithmetic()
+
+
+@functools.lru_cache(maxsize=64)
+def _host_keys(width: int, salt: int) -> np.ndarray:
+    return _ON_HOST.keys_at(np.arange(width, dtype="int32"), salt)
+
+
+def has_wide_integers(array: np.ndarray) -> bool:
+    if array.dtype.kind not in "iu" or array.dtype.itemsize < 8 or not array.size:
+        return False
+    return bool(array.max() >= 2**32 or array.min() < -(2**32))
+
+
+def _hash_texts(texts: np.ndarray) -> np.ndarray:
+    encoded = (t.encode(errors="surrogatepass") if isinstance(t, str) else t for t in texts.flat)
+    digests = b"".join(hashlib.sha256(text).digest()[:8] if text else bytes(8) for text in encoded)
+    return np.frombuffer(digests, "int64").reshape(texts.shape)
+
+
+def joined(halves: np.ndarray) -> np.ndarray:
+    """Rows of two `int32` as one `int64` each."""
+    return np.ascontiguousarray(halves).view("int64")[:, 0]
+
+
+def halves_of(x: Nest, y: Nest = None) -> np.ndarray:
+    """The fingerprint of each row of NumPy arrays, as two columns."""
+    parts = [[a for a in keras.tree.flatten(part) if a is not None] for part in (x, y)]
+    leaves = [*parts[0], *parts[1]]
+    size = len(leaves[0])
+    step = max(128, _VALUES_IN_CACHE * size // max(1, *(leaf.size for leaf in leaves)))
+    halves = np.empty((size, 2), "int32")
+    for start in range(0, size, step):
+        rows = slice(start, start + step)
+        sliced = ([leaf[rows] for leaf in part] for part in parts)
+        halves[rows, 0], halves[rows, 1] = _ON_HOST.halves(*sliced)
+    return halves
+
+
+def digest(arrays: Iterable[np.ndarray]) -> str:
+    """One short name for the content of numeric arrays."""
+    hasher = hashlib.sha256()
+    for array in arrays:
+        hasher.update(np.ascontiguousarray(array).data)
+    return hasher.hexdigest()[:32]
+
+
+def shared_groups(fingerprints: np.ndarray) -> np.ndarray | None:
+    """A number that equal rows share, and -1 for all others. None if no two are equal."""
+    ordered = np.sort(fingerprints)
+    repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+    return find(repeated, fingerprints).astype("int32") if len(repeated) else None
+
+
+def find(ordered: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where each wanted value stands in a sorted array; -1 if it does not."""
+    places = np.searchsorted(ordered, wanted).clip(max=len(ordered) - 1)
+    return np.where(ordered[places] == wanted, places, -1)

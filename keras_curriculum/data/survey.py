@@ -1,0 +1,55 @@
+"""What one pass over all the examples finds out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+
+from keras_curriculum.aliases import Batch
+from keras_curriculum.data import fingerprints
+from keras_curriculum.data.batches import count_rows, leaves_of
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The fingerprints of all rows, in two parts, each as rows of two `int32`.
+
+    Attributes:
+        digest: One name for the whole content, sample weights included.
+        has_wide_integers: Whether JAX would change a value on its way into the step.
+        first_nan_row: The first row with a NaN among its inputs.
+    """
+
+    inputs: np.ndarray
+    targets: np.ndarray
+    digest: str
+    has_wide_integers: bool
+    first_nan_row: int | None
+
+    @property
+    def rows(self) -> np.ndarray:
+        """Each row's whole fingerprint, as the step computes it."""
+        return fingerprints.joined(self.inputs + self.targets)
+
+
+def survey(blocks: Iterable[Batch]) -> Survey:
+    """Reads blocks of NumPy arrays. A part that is None is passed over."""
+    found: list[list[np.ndarray]] = [[], [], []]
+    has_wide_integers, first_nan_row, start = False, None, 0
+    for block in blocks:
+        x, y, *rest = (*block, None) if isinstance(block, tuple) else (block, None)
+        size = count_rows(block)
+        for halves, part in zip(found, ((x, None), (None, y), (rest, None)), strict=True):
+            is_absent = not leaves_of(part)
+            halves.append(
+                np.zeros((size, 2), "int32") if is_absent else fingerprints.halves_of(*part)
+            )
+        has_wide_integers |= any(map(fingerprints.has_wide_integers, leaves_of((x, y))))
+        for leaf in keras.tree.flatten(x) if first_nan_row is None else ():
+            if leaf is not None and leaf.dtype.kind == "f" and np.isnan(leaf.max(initial=0)):
+                first_nan_row = start + int(np.nonzero(np.isnan(leaf))[0][0])
+        start += size
+    inputs, targets, others = map(np.concatenate, found)
+    digest = fingerprints.digest([inputs, targets, others])
+    return Survey(inputs, targets, digest, has_wide_integers, first_nan_row)

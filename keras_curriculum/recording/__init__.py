@@ -1,1 +1,0 @@
-"""The unreduced loss and the tap in the training step. All backend differences live here."""

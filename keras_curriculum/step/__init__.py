@@ -1,0 +1,1 @@
+"""What happens inside and beside the training step: measuring, weighting and inference."""

@@ -1,0 +1,160 @@
+"""On TensorFlow the step writes its rows to a variable, which survives XLA and fused steps."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
+from keras_curriculum.data import fingerprints
+from keras_curriculum.data.batches import leaves_of, map_leaves
+from keras_curriculum.data.pipeline import densified
+from keras_curriculum.step.backends.carrier import Carrier, Inference
+from keras_curriculum.step.device_fingerprints import DeviceArithmetic
+from keras_curriculum.step.packing import Packer
+from keras_curriculum.step.substitution import replaced
+
+
+def _bits_of(floats: Tensor) -> Tensor:
+    return tf.bitcast(floats, tf.int32)
+
+
+def _once_for_all_replicas(function: Callable[[Nest], Any], values: Nest) -> Any:
+    """Calls `function` with the replicas' rows joined in the order of the global batch."""
+    if not tf.distribute.has_strategy():
+        return function(values)
+
+    def merged(strategy: tf.distribute.Strategy, per_replica: Nest) -> Any:
+        parts = strategy.experimental_local_results(per_replica)
+        return function(tf.nest.map_structure(lambda *leaves: tf.concat(leaves, 0), *parts))
+
+    return tf.distribute.get_replica_context().merge_call(merged, args=(values,))
+
+
+def _count_rows(values: Nest) -> Tensor:
+    return tf.cast(tf.shape(leaves_of(values)[0])[0], tf.int32)
+
+
+def _first_own_row(values: Nest) -> Any:
+    if not tf.distribute.has_strategy():
+        return 0
+    sizes = _once_for_all_replicas(tf.identity, _count_rows(values)[None])
+    return tf.reduce_sum(sizes[: tf.distribute.get_replica_context().replica_id_in_sync_group])
+
+
+class TensorFlowCarrier(Carrier):
+    def make_train_function(self) -> Callable[..., Any]:
+        self.watcher = self.step.make_watcher(by_thread=True)
+        self._packer = Packer(_bits_of)
+        self._table: tf.Variable | None = None
+        # The rows since the epoch began, and how many of them have been collected.
+        self._written, self._collected = (tf.Variable(0, False, dtype=tf.int64) for _ in range(2))
+        train_step = self.model.train_step
+
+        def recording_step(batch: Batch) -> Any:
+            logs, fields = self.step.run(train_step, batch, self._read_planned(batch), self)
+            if fields:
+                _once_for_all_replicas(self._write, self._packer.pack(fields))
+            return logs
+
+        with replaced(self.model, train_step=recording_step):
+            self.model.make_train_function(force=True)
+        return self.model.train_function
+
+    def begin_epoch(self, planned: Fields) -> None:
+        for counter in (self._written, self._collected):
+            counter.assign(0)
+        for name, values in planned.items():
+            if name in self._planned:
+                self._planned[name].assign(values)
+            else:
+                self._planned[name] = tf.Variable(values, trainable=False)
+
+    def _read_planned(self, batch: Batch) -> Fields:
+        if not self._planned:
+            return {}
+        start = tf.cast(self._written, tf.int32) + _first_own_row(batch)
+        positions = tf.minimum(start + tf.range(_count_rows(batch)), self.capacity - 1)
+        return {name: tf.gather(values, positions) for name, values in self._planned.items()}
+
+    def _write(self, rows: Tensor) -> None:
+        """Rows beyond the capacity all go to one spare row, and `collect` reports them."""
+        if self._table is None:
+            with tf.init_scope():
+                self._table = tf.Variable(
+                    tf.zeros((self.capacity + 1, rows.shape[1]), tf.int32), False
+                )
+        size = tf.shape(rows, tf.int64)[0]
+        start = self._written.assign_add(size) - size - self._collected
+        places = tf.minimum(start + tf.range(size), self.capacity)
+        self._table.scatter_update(tf.IndexedSlices(rows, places))
+
+    def collect(self) -> Fields:
+        written = int(self._written.numpy())
+        size = min(written - int(self._collected.numpy()), self.capacity + 1)
+        self._collected.assign(written)
+        if self._table is None or not size:
+            return {}
+        return self._packer.unpack(np.array(self._table[:size]))
+
+    def fingerprints(self, x: Nest, y: Nest) -> Tensor:
+        inputs, targets = (list(map(densified, leaves_of(part))) for part in (x, y))
+        has_text = any(leaf.dtype == tf.string for leaf in (*inputs, *targets))
+        if not has_text and (self.model.jit_compile or tf.config.list_logical_devices("GPU")):
+            return DeviceArithmetic(_bits_of).halves_of(inputs, targets)
+        # The batch is in the host's memory, where NumPy is six times as fast as unfused operations.
+        count = len(inputs)
+        halves = tf.numpy_function(
+            lambda *leaves: fingerprints.halves_of(leaves[:count], leaves[count:]),
+            [*inputs, *targets],
+            tf.int32,
+            stateful=False,
+        )
+        halves.set_shape([None, 2])
+        return halves
+
+    def from_all_devices(self, values: Nest) -> tuple[Nest, Any]:
+        return _once_for_all_replicas(lambda joined: joined, values), _first_own_row(values)
+
+    def own_share(self, values: Nest, rows: Tensor) -> Nest:
+        context = tf.distribute.get_replica_context()
+        if context.num_replicas_in_sync > 1:
+            share = -(-tf.size(rows) // context.num_replicas_in_sync)
+            start = share * context.replica_id_in_sync_group
+            rows = rows[start : start + share]
+        return map_leaves(lambda leaf: tf.gather(leaf, rows), values)
+
+    @staticmethod
+    def as_tensors(batch: Batch) -> Batch:
+        return map_leaves(
+            lambda a: tf.convert_to_tensor(a) if isinstance(a, np.ndarray) else a, batch
+        )
+
+    @classmethod
+    def run_eagerly(cls, model: keras.Model, function: Callable[[Batch], Any], batch: Batch) -> Any:
+        # The first call of `compute_loss` may make metrics, which belong in the model's strategy.
+        strategy = model.distribute_strategy
+        is_in_scope = strategy is tf.distribute.get_strategy()
+        with contextlib.nullcontext() if is_in_scope else strategy.scope():
+            return super().run_eagerly(model, function, batch)
+
+    @classmethod
+    def compile_inference(cls, model: keras.Model, function: Callable[[Batch], Any]) -> Inference:
+        @tf.autograph.experimental.do_not_convert
+        def stateless(batch: Batch) -> Any:
+            with keras.StatelessScope():
+                return function(batch)
+
+        compiled = stateless
+        if not model.run_eagerly:
+            jit_compile = model.jit_compile if model.compiled else None
+            compiled = tf.function(
+                stateless, reduce_retracing=True, jit_compile=jit_compile or None
+            )
+        return lambda batch, step_result=None: compiled(cls.as_tensors(batch))
+
+
+CARRIER = TensorFlowCarrier

@@ -1,0 +1,57 @@
+"""On PyTorch the train function runs in Python, so the rows are measured around each step."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import torch
+
+from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
+from keras_curriculum.data import fingerprints
+from keras_curriculum.data.batches import count_rows, leaves_of
+from keras_curriculum.step.backends.carrier import Carrier
+from keras_curriculum.step.device_fingerprints import DeviceArithmetic
+
+
+class TorchCarrier(Carrier):
+    def make_train_function(self) -> Callable[..., Any]:
+        # Only the watcher is inside Keras's function, so `torch.compile` keeps its graph whole.
+        plain = self.model.train_function
+        self.watcher = self.step.make_watcher(keeps_masks=bool(self.model.jit_compile))
+        self._observed: list[Fields] = []
+
+        def train_function(batches: list[Batch]) -> Any:
+            logs = {}
+            for batch in batches:
+                planned = (
+                    self.as_tensors(self._next_planned(count_rows(batch))) if self._planned else {}
+                )
+                logs, fields = self.step.run(lambda rows: plain([rows]), batch, planned, self)
+                if fields:
+                    self._observed.append({name: a.detach() for name, a in fields.items()})
+            return logs
+
+        return train_function
+
+    def collect(self) -> Fields:
+        observed, self._observed = self._observed, []
+        names = observed[0] if observed else ()
+        return {name: torch.cat([part[name] for part in observed]).cpu().numpy() for name in names}
+
+    def fingerprints(self, x: Nest, y: Nest) -> Tensor:
+        parts = [[leaf.detach().to_dense() for leaf in leaves_of(part)] for part in (x, y)]
+        if any(not leaf.is_cpu or leaf.dtype == torch.bfloat16 for part in parts for leaf in part):
+            return DeviceArithmetic(lambda floats: floats.view(torch.int32)).halves_of(*parts)
+        return torch.from_numpy(fingerprints.halves_of(*([a.numpy() for a in p] for p in parts)))
+
+    def without_gradients(self) -> contextlib.AbstractContextManager[Any]:
+        return torch.no_grad()
+
+    @classmethod
+    def run_eagerly(cls, model: keras.Model, function: Callable[[Batch], Any], batch: Batch) -> Any:
+        with torch.no_grad():
+            return super().run_eagerly(model, function, batch)
+
+
+CARRIER = TorchCarrier

@@ -1,0 +1,44 @@
+"""The fingerprints of `data/fingerprints.py`, computed where the batch is."""
+
+from collections.abc import Callable
+
+import keras
+from keras import ops
+
+from keras_curriculum.aliases import Nest, Tensor
+from keras_curriculum.data.fingerprints import EXPONENT_BITS, Arithmetic
+
+
+class DeviceArithmetic(Arithmetic):
+    """
+    Args:
+        bits_of: Reads a `float32` tensor as `int32`, which `keras.ops` cannot.
+    """
+
+    def __init__(self, bits_of: Callable[[Tensor], Tensor]) -> None:
+        self._bits_of = bits_of
+
+    def words(self, leaf: Tensor) -> list[Tensor]:
+        leaf = ops.convert_to_tensor(leaf, sparse=False)
+        flat = ops.reshape(leaf, (ops.shape(leaf)[0], -1))
+        dtype = keras.backend.standardize_dtype(leaf.dtype)
+        if "float" in dtype:
+            bits = self._bits_of(ops.cast(flat, "float32"))
+            return [ops.where(ops.not_equal(ops.bitwise_and(bits, EXPONENT_BITS), 0), bits, 0)]
+        if not dtype.endswith("64"):
+            return [ops.cast(flat, "int32")]
+        wide = ops.cast(flat, "int64")
+        high = wide // 2**32 + ops.cast(wide < 0, "int64")
+        return [ops.cast(wide, "int32"), ops.cast(high, "int32")]
+
+    def folded(self, words: Tensor) -> Tensor:
+        return ops.bitwise_xor(words, ops.bitwise_and(ops.right_shift(words, 16), 0xFFFF))
+
+    def row_sums(self, words: Tensor) -> Tensor:
+        return ops.cast(ops.sum(words, axis=1), "int32")
+
+    def keys(self, words: Tensor, salt: int) -> Tensor:
+        return self.keys_at(ops.arange(ops.shape(words)[1], dtype="int32"), salt)
+
+    def halves_of(self, x: Nest, y: Nest) -> Tensor:
+        return ops.stack(self.halves(x, y), axis=1)

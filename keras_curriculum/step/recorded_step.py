@@ -1,0 +1,134 @@
+"""One training step with all that we add to it, written once for every backend."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import keras
+from keras import ops
+
+from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
+from keras_curriculum.data.batches import leaves_of, split
+from keras_curriculum.errors import RecordingError
+from keras_curriculum.policies.base import StepRule
+from keras_curriculum.step.measurer import Measurer
+from keras_curriculum.step.watcher import Watcher
+from keras_curriculum.step.weights import Weigher
+
+if TYPE_CHECKING:
+    from keras_curriculum.step.backends.carrier import Carrier
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A step rule at work: of every `candidates` rows, the step trains on `keep`."""
+
+    rule: StepRule
+    keep: int
+    candidates: int
+
+    def best(self, loss: Tensor, planned: Fields) -> Tensor:
+        """The positions with the highest priority, highest first. A short batch keeps its share."""
+        priority = self.rule.priority(loss, planned)
+        priority = ops.where(ops.isnan(priority), -math.inf, priority)
+        count = (ops.shape(loss)[0] * self.keep + self.candidates - 1) // self.candidates
+        return ops.top_k(priority, count)[1]
+
+
+@dataclass
+class RecordedStep:
+    """
+    Attributes:
+        weigher: None leaves every batch as it is.
+        is_required: Whether a step that shows no predictions is an error, or just not recorded.
+    """
+
+    measurer: Measurer
+    weigher: Weigher | None = None
+    selection: Selection | None = None
+    is_required: bool = True
+
+    def run(
+        self,
+        train: Callable[[Batch], Any],
+        batch: Batch,
+        planned: Fields,
+        carrier: "Carrier",
+        variables: Sequence[tuple[keras.Variable, Tensor]] = (),
+    ) -> tuple[Any, Fields]:
+        """Returns what `train` returns, and the fields for the rows of `batch`.
+
+        Args:
+            planned: The plan's values for these rows, such as their `weight`.
+            variables: The model's values, on a backend whose variables are empty during `fit`.
+        """
+        x, y, _ = split(batch)
+        if self.weigher:
+            batch = self.weigher.with_own_weights(batch)
+        own_weights = split(batch)[2]
+        if self.selection:
+            with keras.StatelessScope(variables), carrier.without_gradients():
+                fields = self.measurer.infer(batch)
+                fields["trained"], batch, planned = self._choose(fields, batch, planned, carrier)
+            result = self._train(train, batch, planned)
+        else:
+            with carrier.watcher.watching() as sighting:
+                result = self._train(train, batch, planned)
+            inputs = sighting.inputs(from_loss=carrier.sees_loss_inputs)
+            if inputs is None:
+                return result, self._unseen(carrier)
+            if "weight" in planned:  # The plan's weight of 0 marks no padding.
+                inputs = replace(inputs, sample_weight=own_weights)
+            # Labels that a custom step has blended or reordered must not pass for the sent ones.
+            if _shapes(inputs.y) == _shapes(y) and type(inputs.y) is type(y):
+                y = inputs.y
+            with keras.StatelessScope(variables), carrier.without_gradients():
+                fields = self.measurer.observe(replace(inputs, training=True), sighting)
+        fields |= self.measurer.weight_field(own_weights)
+        return result, {**fields, "fingerprint": carrier.fingerprints(x, y)}
+
+    def make_watcher(self, *, keeps_logits: bool = True, **options: bool) -> Watcher:
+        layers = self.measurer.logit_layers if keeps_logits else []
+        return Watcher(self.measurer.model, layers, **options)
+
+    def _train(self, train: Callable[[Batch], Any], batch: Batch, planned: Fields) -> Any:
+        if self.weigher and "weight" in planned:
+            batch = self.weigher.with_plan_weights(batch, planned["weight"])
+        try:
+            return train(batch)
+        except ValueError as error:
+            if "too many values to unpack" not in str(error) or split(batch)[2] is None:
+                raise
+            raise RecordingError(
+                "The batches have weights, from the policy or from `class_weight`, but the model's "
+                "`train_step` unpacks only `x, y`. Use `x, y, sample_weight = "
+                "keras.utils.unpack_x_y_sample_weight(data)`, and pass the weights to the loss."
+            ) from error
+
+    def _choose(
+        self, fields: Fields, batch: Batch, planned: Fields, carrier: "Carrier"
+    ) -> tuple[Tensor, Batch, Fields]:
+        """Which of these rows are chosen, and this device's share of all the chosen rows."""
+        assert self.selection is not None
+        loss = fields["loss"]
+        if "has_loss" in fields:
+            loss = ops.where(fields["has_loss"], loss, math.nan)
+        (all_losses, batch, planned), start = carrier.from_all_devices((loss, batch, planned))
+        best = self.selection.best(all_losses, planned)
+        marks = ops.scatter(best[:, None], ops.ones_like(best), ops.shape(all_losses))
+        is_chosen = marks[start : start + ops.shape(loss)[0]] > 0
+        return is_chosen, *carrier.own_share((batch, planned), best)
+
+    def _unseen(self, carrier: "Carrier") -> Fields:
+        if not self.is_required:
+            return {}
+        hooks = "`compute_loss` or " * carrier.sees_loss_inputs + "`compute_metrics`"
+        raise RecordingError(
+            f"The model's `train_step` does not call {hooks}, so its predictions cannot be "
+            "seen. Call it there, or keep your `fit` input and record with `LossRecorder`."
+        )
+
+
+def _shapes(nest: Nest) -> list[tuple[int | None, ...]]:
+    return [tuple(leaf.shape)[1:] for leaf in leaves_of(nest)]
