@@ -1,11 +1,12 @@
 """`duplicates`: identical inputs, conflicting labels, and leaks into another split."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from keras_curriculum.aliases import Data, Transform
+from keras_curriculum.aliases import Batch, Data, Transform
 from keras_curriculum.data import batches, fingerprints
 from keras_curriculum.data.examples import Examples
 from keras_curriculum.data.survey import survey
@@ -70,8 +71,8 @@ def _contents(examples: Examples) -> pd.DataFrame:
     """The fingerprint of each example's input, and of its label if it has one."""
     surveyed = examples.survey_as_served
     if surveyed is None:
-        preparation = examples.preparation
-        if preparation.needs_tensorflow:
+        blocks: Iterator[Batch]
+        if examples.preparation.needs_tensorflow:
             blocks = (batches.map_leaves(batches.dense, batch) for batch in examples.read_all())
         else:  # Unpadded, so that an example does not depend on the others in its batch.
             blocks = examples.source.blocks(np.arange(examples.num_examples), examples.batch_size)

@@ -146,17 +146,24 @@ class Curriculum(RecordingCallback):
         ), selection
 
     def _context(self, epoch: int, epochs: int) -> Context:
-        sizes = self._selector.batch_size, self._selector.size
-        shared = self.seed, self._labels, self._cache, self.may_stop_early
-        return Context(self.dynamics, epoch, epochs, *sizes, *shared)
+        return Context(
+            self.dynamics,
+            epoch,
+            epochs,
+            batch_size=self._selector.batch_size,
+            size=self._selector.size,
+            seed=self.seed,
+            read_labels=self._labels,
+            cache=self._cache,
+            may_stop_early=self.may_stop_early,
+        )
 
     def _labels(self) -> np.ndarray | None:
         measurer = self._runner.scorer.measurer if self._runner else None
         if measurer is None or measurer.choice is None:  # Only the targets can tell.
             return self._examples.labels()
-        if not measurer.is_classifier:
-            return None
-        return self._examples.labels(measurer.heads[measurer.choice.head].target)
+        head = measurer.judged_head
+        return self._examples.labels(head.target) if head and measurer.is_classifier else None
 
     def on_train_begin(self, logs: Logs = None) -> None:
         super().on_train_begin(logs)

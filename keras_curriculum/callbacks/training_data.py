@@ -46,10 +46,9 @@ def training_part(
     order = np.lexsort((decided.positions, decided.relabelled))
     if not len(order):
         return whole.part(rows)
-    changes = (values[order] for values in (decided.relabelled, decided.labels, decided.positions))
-    return whole.part(
-        rows, Corrections(*changes, _target_of(batches.split(whole.probe)[1], output))
-    )
+    changes = decided.relabelled[order], decided.labels[order], decided.positions[order]
+    target = _target_of(batches.split(whole.probe)[1], output)
+    return whole.part(rows, Corrections(*changes, target))
 
 
 def _target_of(y: Nest, output: str | int | None) -> int:

@@ -85,7 +85,7 @@ def checked_objects(array: np.ndarray, column_names: Any = None) -> np.ndarray:
         rows = [
             standardized(as_array(list(row) if isinstance(row, tuple) else row)) for row in array
         ]
-        dtype = np.result_type(*{row.dtype for row in rows if row.size} or {"int32"})
+        dtype = np.result_type(*{row.dtype for row in rows if row.size} or {np.dtype("int32")})
         return as_objects([standardized(row.astype(dtype, copy=False)) for row in rows])
     is_text = np.frompyfunc(lambda value: isinstance(value, str | bytes), 1, 1)(array).astype(bool)
     is_unfit = np.frompyfunc(lambda value: value is pd.NA or np.ndim(value) > 0, 1, 1)(array)

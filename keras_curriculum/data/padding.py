@@ -22,7 +22,7 @@ def padded(examples: np.ndarray, value: float) -> np.ndarray:
         dense[np.arange(dense.shape[1]) < shapes] = np.concatenate(examples)
     else:
         for row, example in enumerate(examples):
-            dense[(row, *map(slice, example.shape))] = example
+            dense[row][tuple(map(slice, example.shape))] = example
     return dense
 
 

@@ -15,6 +15,7 @@ from keras_curriculum.record.epoch import Epoch
 from keras_curriculum.record.ids import Identity, from_stored, make_index, to_stored
 
 Members = Iterator[tuple[str, np.ndarray]]
+_ABOUT_THE_RUN = ("class_names", "seed", "policy", "corrections")
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def read_identity(header: Mapping[str, Any]) -> Identity:
 
 def run_members(run: Run, **extra: Any) -> Members:
     identity = run.identity
-    about = {name: getattr(run, name) for name in ("class_names", "seed", "policy", "corrections")}
+    about = {name: getattr(run, name) for name in _ABOUT_THE_RUN}
     whole = identity_fields(identity.source or identity)
     yield "header", archives.header("dynamics", **whole, **about, **extra)
     for name, array in (("source_rows", identity.source_rows), ("input_groups", run.input_groups)):
@@ -64,8 +65,8 @@ def read_run(archive: Mapping[str, np.ndarray], header: Mapping[str, Any]) -> Ru
     identity = read_identity(header)
     if "source_rows" in archive:
         identity = identity.subset(archive["source_rows"])
-    about = [header[name] for name in ("class_names", "seed", "policy")]
-    return Run(identity, *about, header.get("corrections", ""), archive.get("input_groups"))
+    about = {name: header[name] for name in _ABOUT_THE_RUN if name in header}
+    return Run(identity, **about, input_groups=archive.get("input_groups"))
 
 
 def epoch_name(number: int) -> str:

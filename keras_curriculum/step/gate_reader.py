@@ -11,6 +11,7 @@ from keras_curriculum.data.examples import Examples
 from keras_curriculum.layers.gates import GateCall, gate_calls, layer_names
 from keras_curriculum.layers.highway import HighwayBase
 from keras_curriculum.step import backends
+from keras_curriculum.step.backends.carrier import Inference
 from keras_curriculum.step.inference import first_batch
 
 
@@ -30,7 +31,7 @@ class GateReader:
         self._model, self._summarize, self._backend = model, summarize, backends.current()
         self.layers: dict[str, HighwayBase] = {}
         self._backend.run_for_shapes(model, self._find_layers, first_batch(model, examples))
-        self._compiled = self._backend.compile_inference(model, self._read)
+        self._compiled: Inference | None = self._backend.compile_inference(model, self._read)
 
     def _find_layers(self, batch: Batch) -> None:
         calls = gate_calls(self._model, split(batch)[0])

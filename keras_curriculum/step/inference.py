@@ -137,8 +137,8 @@ class Scorer:
 
     def _check_labels(self, probed: Any) -> None:
         """Looks at all labels if they are at hand. The step looks at the rest."""
-        for number, head in enumerate(self.measurer.heads):
-            is_task = self.measurer.is_classifier and number == self.measurer.choice.head
+        for head in self.measurer.heads:
+            is_task = self.measurer.is_classifier and head is self.measurer.judged_head
             num_classes = head.num_classes or (2 if is_task and head.kind.is_binary else None)
             # JAX lets padding have any label, and only the step knows what is padding.
             may_be_padding = head.output_rank > 2 and keras.backend.backend() == "jax"

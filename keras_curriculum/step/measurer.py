@@ -77,6 +77,11 @@ class Measurer:
     def task(self) -> tasks.Task:
         return self.choice.task if self.choice else tasks.LossOnly()
 
+    @property
+    def judged_head(self) -> HeadFacts | None:
+        """The head that the task is about."""
+        return self.heads[self.choice.head] if self.choice and self.heads else None
+
     def predict(self, batch: Batch) -> tuple[LossInputs, Sighting]:
         """A forward pass as `evaluate` makes it. Call it in a `StatelessScope`."""
         model, (x, y, weights) = self.model, split(batch)
@@ -168,7 +173,7 @@ class Measurer:
         leaves = leaves_of(weights)
         if not leaves:
             return {}
-        place = self.heads[self.choice.head].target if self.heads and self.choice else 0
+        place = self.judged_head.target if self.judged_head else 0
         weight = ops.cast(leaves[min(place or 0, len(leaves) - 1)], "float32")
         if not is_per_position(weight):
             return {"sample_weight": ops.reshape(weight, (-1,))}

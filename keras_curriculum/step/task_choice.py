@@ -124,7 +124,7 @@ def _task_of(head: Head, squashing: str, sample: Batch) -> tasks.Task:
 def choose_task(
     heads: list[Head],
     squashings: list[str],
-    names: list[tuple[str, int] | tuple[()]],
+    names: list[tuple[str | int, ...]],
     output: str | int | None,
     sample: Batch,
 ) -> TaskChoice:

@@ -93,8 +93,8 @@ class Watcher:
             if sighting and name not in sighting.calls and given.get("y_pred") is not None:
                 if self._keeps_masks and not sighting.calls:
                     sighting.masks = [mask_of(a) for a in keras.tree.flatten(given["y_pred"])]
-                values = [given.get(argument) for argument in _ARGUMENTS]
-                sighting.calls[name] = LossInputs(*values)
+                x, y, y_pred, weights = (given.get(argument) for argument in _ARGUMENTS)
+                sighting.calls[name] = LossInputs(x, y, y_pred, weights)
             return original(*args, **kwargs)
 
         return stand_in

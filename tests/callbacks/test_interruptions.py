@@ -13,7 +13,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_curriculum as kc
-from tests.helpers import blobs, classification, cross_entropy, fit, linear_model, record, run_python
+from tests.helpers import (
+    blobs,
+    classification,
+    cross_entropy,
+    fit,
+    linear_model,
+    record,
+    run_python,
+)
 
 X, Y = classification()
 
