@@ -75,6 +75,15 @@ def about_labels(review: Review) -> list[str]:
     return [f"The most common disputes: {listed}."]
 
 
+def about_decisions(review: Review) -> list[str]:
+    if not review.record.run.corrections:
+        return []
+    text = "This run trained on corrected labels, and those are the ones shown."
+    if review.decisions is None:
+        text += " Load that decisions file before you save, so that the new one includes it."
+    return [text]
+
+
 def about_duplicates(groups: pd.Series) -> list[str]:
     if groups.empty:
         return []

@@ -70,7 +70,17 @@ def to_png(ax: Any) -> bytes:
 
 
 def data_map(dynamics: Record, ax: Axes | None = None) -> Axes:
-    """Confidence against variability (Swayamdipta et al. 2020)."""
+    """Confidence against variability (Swayamdipta et al. 2020).
+
+    Args:
+        dynamics: A record, such as `recorder.dynamics`.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Example:
+        ```python
+        kc.plots.data_map(dynamics).figure.savefig("map.png")
+        ```
+    """
     sample = dynamics.take(sample_rows(dynamics.num_examples))
     scores = sample.scores(["variability", "confidence", "correctness"])
     ax = _axes(
@@ -90,7 +100,18 @@ def data_map(dynamics: Record, ax: Axes | None = None) -> Axes:
 def loss_trajectories(
     dynamics: Record, ids: Sequence[Any] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """The loss by epoch: quantiles over the examples, and a line for each of `ids`."""
+    """The loss by epoch: quantiles over the examples, and a line for each of `ids`.
+
+    Args:
+        dynamics: A record, such as `recorder.dynamics`.
+        ids: The examples to draw a line for.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Example:
+        ```python
+        kc.plots.loss_trajectories(dynamics, dynamics.label_issues().index[:3])
+        ```
+    """
     ax = _axes(ax, "Loss by epoch", "epoch", "loss")
     losses = pd.DataFrame(_sampled_losses(dynamics))
     for low, alpha in ((0.01, 0.12), (0.1, 0.2), (0.25, 0.3)):
@@ -112,7 +133,17 @@ def loss_trajectories(
 
 
 def loss_drop_cycle(dynamics: Record, ax: Axes | None = None) -> Axes:
-    """Each loss drop against the next (Tomar 2017). Needs three epochs."""
+    """Each loss drop against the next (Tomar 2017). Needs three epochs.
+
+    Args:
+        dynamics: A record, such as `recorder.dynamics`.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Example:
+        ```python
+        kc.plots.loss_drop_cycle(dynamics)
+        ```
+    """
     if dynamics.num_epochs < 3:
         raise ValueError(f"Two drops need 3 epochs, and the record has {dynamics.num_epochs}.")
     drops = -np.diff(_sampled_losses(dynamics), axis=0)
@@ -127,7 +158,17 @@ def loss_drop_cycle(dynamics: Record, ax: Axes | None = None) -> Axes:
 
 
 def learned_epochs(runs: Runs, ax: Axes | None = None) -> Axes:
-    """Examples by runs, colored by learned epoch (Wu et al. 2021). Takes a list or dict of runs."""
+    """Examples by runs, colored by learned epoch (Wu et al. 2021).
+
+    Args:
+        runs: Records of the same data, as a list or a dict by name.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Example:
+        ```python
+        kc.plots.learned_epochs({"dense": first.dynamics, "conv": second.dynamics})
+        ```
+    """
     table = side_by_side([runs] if isinstance(runs, Record) else runs, "learned_epoch")
     table = table.iloc[sample_rows(len(table))]
     table = table.iloc[np.argsort(table.mean(axis=1).to_numpy())]
@@ -140,7 +181,17 @@ def learned_epochs(runs: Runs, ax: Axes | None = None) -> Axes:
 
 
 def agreement(matrix: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """The matrix that `keras_curriculum.agreement` returns."""
+    """The matrix that `keras_curriculum.agreement` returns.
+
+    Args:
+        matrix: Rank correlations, with the same names on both axes.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Example:
+        ```python
+        kc.plots.agreement(kc.agreement([first.dynamics, second.dynamics]))
+        ```
+    """
     ax = _axes(ax, "Agreement (Spearman)")
     ax.figure.colorbar(ax.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto"), ax=ax)
     _name_ticks(ax.xaxis, matrix.columns, rotation=45, ha="right", fontsize="small")
@@ -155,7 +206,18 @@ def agreement(matrix: pd.DataFrame, ax: Axes | None = None) -> Axes:
 def class_shares(
     dynamics: Record, class_names: Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """What each epoch trained on, by class. Beyond 12 classes, the smaller ones are merged."""
+    """What each epoch trained on, by class. Beyond 12 classes, the smaller ones are merged.
+
+    Args:
+        dynamics: A record, such as `recorder.dynamics`.
+        class_names: A name for each class; by default the record's.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Example:
+        ```python
+        kc.plots.class_shares(curriculum.dynamics, ["cat", "dog"])
+        ```
+    """
     dynamics.values("rival", -1)  # Explains itself if the task has no classes.
     name_of, labels = class_namer(dynamics, class_names), dynamics.labels.astype("int32") + 1
     epochs = range(dynamics.num_epochs)
@@ -181,7 +243,15 @@ def class_shares(
 def gate_activity(by_layer: pd.DataFrame, groups: Any = None, ax: Axes | None = None) -> Axes:
     """The mean of `gate_scores(..., by_layer=True)` by layer, with a line for each group.
 
-    `groups` has a value per example, such as its class or noise level; a Series is joined by id.
+    Args:
+        by_layer: Gate scores, examples by layers.
+        groups: A value per example, such as its class or noise level; a Series is joined by id.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Example:
+        ```python
+        kc.plots.gate_activity(kc.gate_scores(model, x, by_layer=True), groups=y)
+        ```
     """
     if not isinstance(by_layer, pd.DataFrame):
         raise ValueError("Pass the DataFrame from `gate_scores(model, data, by_layer=True)`.")
@@ -197,7 +267,17 @@ def gate_activity(by_layer: pd.DataFrame, groups: Any = None, ax: Axes | None = 
 
 
 def batch_effects(effects: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """The matrix that `keras_curriculum.batch_effects` returns."""
+    """The matrix that `keras_curriculum.batch_effects` returns.
+
+    Args:
+        effects: Changes in loss, batches by batches.
+        ax: The axes to draw on; by default those of a new figure.
+
+    Example:
+        ```python
+        kc.plots.batch_effects(kc.batch_effects(model, (x, y)))
+        ```
+    """
     ax = _axes(ax, "Batch effects", "measured on batch", "trained on batch")
     limit = float(np.abs(effects.to_numpy()).max()) or 1.0
     image = ax.imshow(effects, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
@@ -208,7 +288,19 @@ def batch_effects(effects: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def comparison(curves: pd.DataFrame, metric: str, ax: Axes | None = None, x: str = "steps") -> Axes:
-    """What `Comparison.plot` draws."""
+    """What `Comparison.plot` draws.
+
+    Args:
+        curves: A comparison's `.curves`.
+        metric: The name to put on the vertical axis.
+        ax: The axes to draw on; by default those of a new figure.
+        x: "steps", "examples" or "seconds".
+
+    Example:
+        ```python
+        kc.plots.comparison(result.curves, "accuracy", x="seconds")
+        ```
+    """
     check_choice("x", x, ("steps", "examples", "seconds"))
     ax = _axes(ax, "Mean and range over seeds", x, f"validation {_plain(metric)}")
     for name, own in curves.groupby("policy", sort=False):

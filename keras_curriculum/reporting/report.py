@@ -50,6 +50,7 @@ def write_report(
         headline=findings.headline(review),
         findings=[
             *findings.about_true_share(review, offers_spot_check),
+            *findings.about_decisions(review),
             *findings.about_labels(review),
             *findings.about_duplicates(conflicts),
             *findings.about_policy(record),

@@ -5,10 +5,12 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 
 import keras_curriculum as kc
 from keras_curriculum.decisions import read_decisions
 from tests import references as ref
+from tests.helpers import blobs, cross_entropy, linear_model, record
 from tests.reporting.pages import NAMES, decisions_shown, load, planted, press, save, shown_ids
 
 pytestmark = pytest.mark.usefixtures("without_plots")
@@ -140,6 +142,38 @@ def test_a_new_report_carries_on_the_file_and_unsaved_work(open_page, tmp_path):
         "3": "drop",
         "299": "relabelcat",
     }
+
+
+def test_keeping_a_corrected_label_keeps_the_correction(open_page, tmp_path):
+    decided = pd.DataFrame({"decision": "relabel", "label": [1]}, [100])
+    path = planted(corrections="some").report(tmp_path / "r.html", None, NAMES, decisions=decided)
+    page = open_page(path)
+    page.get_by_role("button", name="Decided earlier").click()
+    press(page, "k")
+    assert "labelled dog" in page.inner_text(".card") and decisions_shown(page) == {"100": "→ dog"}
+
+
+def test_a_review_survives_a_reload_and_is_trained_on(open_page, tmp_path):
+    x, y, true = blobs(200, wrong=0.1)
+    recorder = kc.LossRecorder((x, y), class_names=list("abcd"))
+    linear_model(4, 4, rate=0.3).fit(x, y, epochs=5, verbose=0, callbacks=[recorder])
+    page = open_page(recorder.dynamics.report(tmp_path / "r.html", x))
+    *relabelled, dropped = map(int, shown_ids(page)[:11])
+    press(page, "r " * 10)
+    page.reload()
+    press(page, "d")
+    save(page, tmp_path / "d.csv")
+
+    options = {"class_names": list("abcd"), "decisions": tmp_path / "d.csv"}
+    after = record(model := linear_model(4, 4), (x, y), **options)
+    expected = y.copy()
+    expected[relabelled] = true[relabelled]
+    assert (expected != y).sum() == 10 and after.ids.tolist() == [
+        n for n in range(200) if n != dropped
+    ]
+    assert_allclose(after.loss[0], cross_entropy(model, x, expected)[after.ids], atol=1e-4)
+    page = open_page(after.report(tmp_path / "r2.html", x, decisions=tmp_path / "d.csv"))
+    assert page.inner_text("#tally") == "0 kept, 10 relabelled, 1 dropped"
 
 
 def test_loading_a_spreadsheet_s_file(open_page, tmp_path):

@@ -76,7 +76,7 @@ function decisionsFromCsv(text) {
   const decisions = new Map();
   for (const row of readTable(text)) {
     const [id, decision] = [row.cell("id"), row.cell("decision").trim().toLowerCase()];
-    if (!decision) continue;
+    if (!decision && !row.cell("label").trim()) continue;
     if (!["keep", "relabel", "drop"].includes(decision)) {
       throw new Error(`Row ${row.number} has the decision “${decision}”. Use keep, relabel or drop.`);
     }

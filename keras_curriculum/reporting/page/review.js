@@ -196,6 +196,14 @@ function withCorrection(example, [position, label]) {
   return corrections.length ? { decision: "relabel", corrections } : { decision: "keep" };
 }
 
+/** If this run trained on a correction, the label on show is that one, and keeping it must not undo it. */
+function kept(example) {
+  const earlier = store.get(example.id);
+  const wasTrainedOn = (position, label) => position !== example.position || label === example.given;
+  const stays = content.wasCorrected && earlier?.corrections?.every((pair) => wasTrainedOn(...pair));
+  return stays ? earlier : { decision: "keep" };
+}
+
 /** Gives each example the decision that `decisionFor` returns, and moves on to the next. */
 function commit(examples, decisionFor) {
   store.apply(examples.map((example) => [example.id, decisionFor(example)]));
@@ -222,7 +230,7 @@ function decide(action, examples = chosenExamples()) {
   } else if (action === "relabel" || action === "pick") {
     if (task.hasLabels) openPicker(examples);
   } else {
-    commit(examples, () => (action === "clear" ? undefined : { decision: action }));
+    commit(examples, { keep: kept, drop: () => ({ decision: "drop" }), clear: () => undefined }[action]);
   }
 }
 
