@@ -7,7 +7,7 @@ TENSORFLOW = $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),ten
 TORCH ?= torch==2.13.0
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: demo test lint test-backends test-oldest test-programs
+.PHONY: demo docs notebook test lint test-backends test-oldest test-programs
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/quickstart.py
@@ -20,6 +20,12 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.dev
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/mkdocs build
+
+notebook: $(VENV)/.dev
+	$(BIN)/python .ci/make_notebook.py
 
 test-programs: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2 -m program
