@@ -1,8 +1,11 @@
 """Each example and study runs from start to end, on tiny data."""
 
 import gzip
+import json
 import re
+import runpy
 import struct
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -24,24 +27,98 @@ def run_example(name, folder, *arguments, **environment):
     return run_python("-c", SEEDED, script, *arguments, "--epochs", 3, cwd=folder, **environment)
 
 
-def test_image_folder(tmp_path):
+def examples_on(page):
+    """The examples that a review page holds, and its class names."""
+    content = json.loads(re.search('"application/json">(.*)</script>', page.read_text("utf-8"))[1])
+    assert content["examples"]
+    return content["examples"], content["names"]
+
+
+@pytest.fixture
+def images(tmp_path):
     rng = np.random.default_rng(0)
     for n in range(40):
         (folder := tmp_path / "images" / "ab"[n % 2]).mkdir(parents=True, exist_ok=True)
         Image.fromarray(rng.integers(255, size=(9, 7, 3), dtype="uint8")).save(folder / f"{n}.jpg")
-    assert ".jpg" in run_example("image_folder", tmp_path, "images")
-    assert (tmp_path / "runs/images/report.html").read_text().count("<img") > 24
+    return "images"
 
 
-def test_text(tmp_path):
-    texts = {"text": ["lost my card", "top up failed"] * 50, "category": ["card", "top_up"] * 50}
-    pd.DataFrame(texts).to_csv(tmp_path / "train.csv", index=False)
-    run_example("text", tmp_path, "train.csv")
+@pytest.fixture
+def texts(tmp_path):
+    table = {"text": ["lost my card", "top up failed"] * 32, "category": ["card", "top_up"] * 32}
+    pd.DataFrame(table).to_csv(tmp_path / "train.csv", index=False)
+    return "train.csv"
+
+
+def assert_shows_each_file_under_its_class(page, count):
+    examples, names = examples_on(page)
+    assert len(examples) == count
+    assert all(e["image"] and Path(e["id"]).parent.name == names[int(e["given"])] for e in examples)
+
+
+def assert_shows_each_text_under_its_class(page):
+    examples, names = examples_on(page)
+    shown = {(example["text"], names[int(example["given"])]) for example in examples}
+    assert shown == {("lost my card", "card"), ("top up failed", "top_up")}
+
+
+def test_image_folder(tmp_path, images):
+    assert ".jpg" in run_example("image_folder", tmp_path, images)
+    assert_shows_each_file_under_its_class(tmp_path / "runs/images/report.html", 40)
+
+
+def test_transfer_learning(tmp_path, images):
+    models = pytest.importorskip("keras_hub").models
+    backbone = models.ResNetBackbone([4], [3], [64], [1], [1], block_type="basic_block")
+    backbone.save_to_preset(str(tmp_path / "tiny"))
+    run_example("transfer_learning", tmp_path, images, "--preset", "./tiny", "--size", 16)
+    assert_shows_each_file_under_its_class(tmp_path / "runs/transfer.html", 32)
+    assert "32 examples, 6 epochs" in (tmp_path / "runs/transfer.html").read_text("utf-8")
+
+
+def test_text(tmp_path, texts):
+    run_example("text", tmp_path, texts)
     assert set(pd.read_csv(tmp_path / "runs/text-issues.csv")["given_label"]) == {"card", "top_up"}
-    # Either class may be the harder one, and fill the page alone.
-    page = (tmp_path / "runs/text.html").read_text()
-    shown = set(re.findall(r'"text">(.*)</div>\s*<div>labelled <b>(.*)</b>', page))
-    assert shown and shown <= {("lost my card", "card"), ("top up failed", "top_up")}
+    assert_shows_each_text_under_its_class(tmp_path / "runs/text.html")
+
+
+def test_keras_hub_text(tmp_path, texts):
+    models = pytest.importorskip("keras_hub").models
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "lost", "my", "card", "top", "up"]
+    models.BertTokenizer(words).save_to_preset(str(tmp_path / "tiny"))
+    models.BertBackbone(len(words), 1, 1, 8, 8).save_to_preset(str(tmp_path / "tiny"))
+    run_example("keras_hub_text", tmp_path, texts, "--preset", "./tiny", "--length", 8)
+    assert_shows_each_text_under_its_class(tmp_path / "runs/hub.html")
+
+
+def test_imbalanced_table(tmp_path):
+    rows = np.arange(200)
+    outcome = np.where(rows % 10 == 0, "fraud", "fine")
+    table = pd.DataFrame({"row": rows, "town": ["a", "b"] * 100, "outcome": outcome})
+    table.assign(amount=np.where(rows % 7, rows, np.nan)).to_csv(tmp_path / "t.csv", index=False)
+    assert "equally often" in run_example("imbalanced_table", tmp_path, "t.csv", "outcome")
+    examples, names = examples_on(tmp_path / "runs/table.html")
+    for example in examples:
+        assert dict(example["fields"])["row"] == example["id"]
+        assert names[int(example["given"])] == outcome[int(example["id"])]
+
+
+def test_highway(tmp_path):
+    output = run_example("highway", tmp_path, "--depth", 2)
+    for policy in ("paced", "rho_loss"):
+        assert float(re.search(f"{policy}: validation accuracy (.*)%", output)[1]) > 30
+        events = (tmp_path / "runs/highway" / policy).rglob("events.*")
+        assert any(b"highway_1" in path.read_bytes() for path in events)
+
+
+def test_the_notebook_is_the_tour_and_runs(tmp_path, monkeypatch):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    notebook = nbformat.read(ROOT / "examples" / "tour.ipynb", as_version=4)
+    from_the_tour = runpy.run_path(ROOT / ".ci" / "make_notebook.py")["tour_notebook"]()
+    assert notebook.cells == from_the_tour.cells, "Run `make notebook`."
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    nbclient.execute(notebook, cwd=tmp_path, timeout=400)
+    assert list(tmp_path.glob("*.html"))
 
 
 def test_tfrecords(tmp_path):
