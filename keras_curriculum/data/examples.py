@@ -147,7 +147,8 @@ class Examples:
             return None
         values, expected = known[target], batches.dense(served[target])
         probed = values[self._probed_rows]
-        if probed.size != expected.size or not np.array_equal(probed.ravel(), expected.ravel()):
+        is_numeric = values.dtype != object and probed.size == expected.size
+        if not is_numeric or not np.allclose(probed.ravel(), expected.ravel(), 1e-6, 0, True):
             return None  # A transform changes them.
         corrections = self.preparation.corrections
         if corrections is not None and corrections.target == target:

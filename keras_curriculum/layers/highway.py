@@ -35,6 +35,18 @@ def _fresh(initializer: keras.Initializer, offset: int) -> keras.Initializer:
     return type(initializer).from_config(config)
 
 
+class _MeanOverCalls(keras.layers.Layer):
+    """Holds a loss that is the mean over the calls of one pass; `TimeDistributed` makes many."""
+
+    def __init__(self) -> None:
+        super().__init__(name="gate_penalty")
+        self.build(None)
+
+    def add(self, penalty: Any) -> None:
+        earlier = self.losses
+        self.add_loss((penalty - sum(earlier)) / (len(earlier) + 1) if earlier else penalty)
+
+
 class HighwayBase(keras.layers.Layer):
     """output = T * H + (1 - T) * x, with the gate T = sigmoid(...) and H = activation(...)."""
 
@@ -69,6 +81,7 @@ class HighwayBase(keras.layers.Layer):
         self.kernel_constraint = keras.constraints.get(kernel_constraint)
         self.open_units = None if open_units is None else tuple(int(u) for u in open_units)
         self.supports_masking = True
+        self._penalty = _MeanOverCalls() if gate_penalty else None
 
     def _window(self) -> tuple[int, ...]:
         return ()
@@ -126,18 +139,11 @@ class HighwayBase(keras.layers.Layer):
             is_open = np.equal.outer(np.arange(width), self.open_units).astype("float32")
             change = gate * (transformed - self._mix(inputs, is_open))
             spread = self._mix(change, is_open.T)
-        if self.gate_penalty:
-            self._add_penalty(self.gate_penalty * self._mean_gate(gate, keep, width))
+        if self._penalty is not None:
+            self._penalty.add(self.gate_penalty * self._mean_gate(gate, keep, width))
         if _listeners and (report := _listeners.get(threading.get_ident())):
             report(self, inputs, gate, change, keep)
         return inputs + spread
-
-    def _add_penalty(self, penalty: Any) -> None:
-        """Keeps the total at the mean over the calls of one pass; `TimeDistributed` makes many."""
-        losses = self.losses  # The regularizers' come last.
-        regularized = sum(weight.regularizer is not None for weight in self.trainable_weights)
-        earlier = losses[: len(losses) - regularized]
-        self.add_loss((penalty - sum(earlier)) / (len(earlier) + 1) if earlier else penalty)
 
     def _broadcast_mask(self, mask: Any, inputs: Any) -> Any:
         keep = ops.cast(mask, inputs.dtype)

@@ -107,16 +107,23 @@ def independent_copy(model: keras.Model) -> keras.Model:
 
 def compile_like(model: keras.Model, original: keras.Model) -> None:
     """Compiles it with the original's losses and metrics, and a fresh optimizer."""
-    metrics = [inner for outer in original.metrics for inner in getattr(outer, "metrics", [])]
-    wrapped = [v for metric in metrics for v in vars(metric).values() if inspect.isfunction(v)]
-    schedules = list(vars(original.optimizer).values()) if original.optimizer else []
-    parts: list[Any] = [*map(type, [*metrics, original.optimizer, *schedules]), *wrapped]
+    parts = [part for owner in (*original.metrics, original.optimizer) for part in _code_in(owner)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # About saving lambdas, which is not what we do.
         config = {**original.get_compile_config(), "loss": None}
     # The config is the user's own, made a moment ago, so its lambdas are safe.
     options = keras.saving.deserialize_keras_object(config, _custom(parts), safe_mode=False)
     model.compile(**{**options, "loss": original.loss})
+
+
+def _code_in(owner: Any) -> Iterator[Any]:
+    """The class of a metric or optimizer, and the functions and classes that it holds."""
+    yield type(owner)
+    for part in keras.tree.flatten(list(getattr(owner, "__dict__", {}).values())):
+        if inspect.isfunction(part):
+            yield part
+        elif isinstance(part, keras.Metric | keras.optimizers.schedules.LearningRateSchedule):
+            yield from _code_in(part)
 
 
 def _custom(parts: list[Any]) -> dict[str, Any]:

@@ -35,7 +35,7 @@ def mask_of(tensor: Tensor) -> Tensor | None:
     """The tensor's mask as booleans, or None."""
     if not hasattr(tensor, "dtype") or "float" not in keras.backend.standardize_dtype(tensor.dtype):
         return None
-    mask = _READER(0.0, tensor)
+    mask = _READER(tensor, tensor)
     return mask > 0 if len(mask.shape) else None
 
 

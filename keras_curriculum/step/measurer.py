@@ -51,6 +51,14 @@ def _place(tensor: Tensor, nest: Nest) -> int | None:
     return next((n for n, leaf in enumerate(keras.tree.flatten(nest)) if leaf is tensor), None)
 
 
+def _run_test_step(model: keras.Model, batch: Batch) -> None:
+    groups = (model.trainable_variables, model.non_trainable_variables, model.metrics_variables)
+    values = tuple([variable.value for variable in group] for group in groups)
+    # In a stateless scope, Keras finds a regularized weight only if the scope was given it.
+    with keras.StatelessScope(list(zip(groups[0] + groups[1], values[0] + values[1], strict=True))):
+        model.test_step(*([values] if keras.backend.backend() == "jax" else []), batch)
+
+
 class Measurer:
     """Measures in two stages: `observe` on the device, batch by batch, and `finish` on the host.
 
@@ -88,16 +96,7 @@ class Measurer:
         watcher = Watcher(model, self.logit_layers, by_thread=True)
         with watcher.watching() as sighting:
             if type(model).test_step is not keras.Model.test_step:
-                groups = (
-                    model.trainable_variables,
-                    model.non_trainable_variables,
-                    model.metrics_variables,
-                )
-                is_functional = keras.backend.backend() == "jax"
-                state = (
-                    [tuple([v.value for v in group] for group in groups)] if is_functional else []
-                )
-                model.test_step(*state, batch)
+                _run_test_step(model, batch)
             inputs = sighting.inputs() or LossInputs(x, y, model(x, training=False), weights)
         return inputs, sighting
 

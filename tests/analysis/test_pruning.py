@@ -97,3 +97,21 @@ def test_a_subclassed_model_is_refused_with_the_reason():
 
     with pytest.raises(ValueError, match=r"inside.*subclassed"):
         kc.prune_highway(Own(), X)
+
+
+def test_time_distributed_layers_and_custom_losses_and_metrics_survive():
+    def own_loss(y_true, y_pred):
+        return keras.ops.mean(keras.ops.abs(y_true - y_pred), axis=-1)
+
+    def closeness(y_true, y_pred):
+        return -own_loss(y_true, y_pred)
+
+    closed, partly, x = Highway(), Highway(), X.reshape(100, 2, 4)
+    model = keras.Sequential([keras.Input((2, 4)), *map(layers.TimeDistributed, (closed, partly))])
+    model.compile("adam", own_loss, metrics=[closeness])
+    shut(closed, slice(None))
+    shut(partly, [0])
+    options = {"validation_data": (x, x), "return_report": True, "verbose": 0}
+    pruned, report = kc.prune_highway(model, x, mode="max", **options)
+    assert pruned.count_params() == 30 and report.metric[0] == "closeness"
+    assert_allclose(pruned.evaluate(x, x, verbose=0), model.evaluate(x, x, verbose=0), rtol=1e-5)

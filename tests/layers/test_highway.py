@@ -167,3 +167,27 @@ def test_a_number_of_filters_is_not_taken_for_a_kernel_size():
     with pytest.raises(ValueError, match="no `filters`"):
         kc.layers.HighwayConv2D(32)
     assert kc.layers.HighwayConv2D((32, 32)).kernel_size == (32, 32)
+
+
+def test_a_seed_generator_gives_the_two_kernels_other_values():
+    layer = Highway(kernel_initializer=keras.initializers.HeNormal(keras.random.SeedGenerator(1)))
+    layer.build((None, 5))
+    assert not np.allclose(layer.kernel.numpy(), layer.gate_kernel.numpy())
+
+
+@pytest.mark.core
+def test_inside_time_distributed_the_penalty_is_that_of_the_mean_gate_and_gates_are_read():
+    x = np.random.default_rng(0).normal(size=(8, 4, 5)).astype("float32")
+    layer = Highway(gate_penalty=0.1, kernel_regularizer=keras.regularizers.L2(0.5))
+    model = keras.Sequential(
+        [keras.Input((None, 5)), keras.layers.TimeDistributed(Highway()), keras.layers.Dense(5)]
+    )
+    assert len(kc.gate_scores(model, x)) == 8
+    model = keras.Sequential([keras.Input((4, 5)), keras.layers.TimeDistributed(layer)])
+    model.compile(keras.optimizers.SGD(0.0), "mse")
+    kernel, _, gate_kernel, gate_bias = layer.get_weights()
+    gates = 1 / (1 + np.exp(-(x @ gate_kernel + gate_bias)))
+    expected = 0.1 * gates.mean() + 0.5 * (np.sum(kernel**2) + np.sum(gate_kernel**2))
+    history = model.fit(x, model.predict(x, verbose=0), epochs=2, verbose=0).history
+    np.testing.assert_allclose(history["loss"], [expected] * 2, rtol=1e-5)
+    np.testing.assert_allclose(kc.gate_scores(model, x), gates.sum(axis=(1, 2)), rtol=1e-5)

@@ -85,3 +85,13 @@ def test_the_record_takes_at_most_24_bytes_per_example_and_epoch(tmp_path):
     )
     dynamics.save(tmp_path / "record.npz")
     assert (tmp_path / "record.npz").stat().st_size <= 24 * 2 * 3000
+
+
+@pytest.mark.core
+def test_a_version_1_model_keeps_its_gate_penalty():
+    import keras
+
+    model = keras.saving.load_model(FIXTURES / "version-1-penalty.keras", compile=False)
+    model.compile(loss="mse")
+    # All weights are 0, so every gate is half open, and the output is half of the input.
+    assert_allclose(model.evaluate(np.ones((1, 2)), np.full((1, 2), 0.5), verbose=0), 0.5 * 0.5)

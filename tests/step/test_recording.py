@@ -229,8 +229,8 @@ def test_a_repeated_row_keeps_its_first_loss_and_counts_every_draw():
 
 def test_loss_recorder_scores_by_inference_and_leaves_fit_alone():
     model = linear_model(rate=0.1)
-    recorder = kc.LossRecorder((X, Y), 16, ids=[f"row {n}" for n in range(103)])
-    model.fit(*classification(seed=4), epochs=2, verbose=0, callbacks=[recorder])
+    recorder = kc.LossRecorder((X, Y), 16, inference=True, ids=[f"row {n}" for n in range(103)])
+    model.fit(X, Y, epochs=2, verbose=0, callbacks=[recorder])
     assert_allclose(recorder.dynamics.loss[-1], cross_entropy(model, X, Y), atol=1e-5)
     assert recorder.dynamics.from_inference.all()
     assert recorder.dynamics.scores().index[5] == "row 5"
