@@ -69,7 +69,7 @@ def test_image_folder(tmp_path, images):
 
 def test_transfer_learning(tmp_path, images):
     models = pytest.importorskip("keras_hub").models
-    backbone = models.ResNetBackbone([4], [3], [64], [1], [1], block_type="basic_block")
+    backbone = models.ResNetBackbone([64], [3], [64], [1], [1], block_type="basic_block")
     backbone.save_to_preset(str(tmp_path / "tiny"))
     run_example("transfer_learning", tmp_path, images, "--preset", "./tiny", "--size", 16)
     assert_shows_each_file_under_its_class(tmp_path / "runs/transfer.html", 32)
