@@ -1,0 +1,1 @@
+"""What every feature costs, through every interface, against plain Keras."""
