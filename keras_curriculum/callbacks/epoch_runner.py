@@ -50,9 +50,8 @@ class EpochRunner:
 
     def begin_epoch(self, plan: Plan, context: Context) -> None:
         order = self._selector.arrange(plan.rows, context.rng)
-        self._serving = Serving(
-            plan.rows[order], (context.progress(0), context.progress(context.steps))
-        )
+        progress = context.progress(0), context.progress(context.steps)
+        self._serving = Serving(plan.rows[order], progress, self._carrier.runs_from_python)
         distribution.require_same_plan(self._serving.rows)
         planned = {name: values[order] for name, values in plan.values.items()}
         if plan.weights is not None:

@@ -10,7 +10,7 @@ from keras_curriculum.aliases import Nest
 from keras_curriculum.data import batches
 from keras_curriculum.data.corrections import Corrections
 from keras_curriculum.data.examples import Examples
-from keras_curriculum.data.pipeline import Pass
+from keras_curriculum.data.preparation import Pass
 from keras_curriculum.decisions import DecisionsLike, decisions_about
 from keras_curriculum.reporting.naming import listed_names
 
@@ -73,6 +73,6 @@ def validation_part(whole: Examples, validation_split: float) -> Any:
     is_small = len(rows) * whole.source.bytes_per_example <= _MAX_VALIDATION_BYTES
     preparation = whole.preparation
     if is_small and not (preparation.needs_tensorflow or preparation.lengths_vary):
-        return batches.concatenate(list(preparation.blocks(rows, whole.batch_size)))
+        return batches.concatenate(list(preparation.blocks(Pass(rows), whole.batch_size)))
     steps = math.ceil(len(rows) / whole.batch_size)
     return whole.pipeline.dataset(lambda: Pass(rows), whole.batch_size, training=False, steps=steps)

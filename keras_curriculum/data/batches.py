@@ -1,6 +1,7 @@
 """Small helpers for nests of NumPy arrays with one row per example."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import keras
@@ -66,6 +67,15 @@ def cut(blocks: Iterable[Nest], size: int) -> Iterator[Nest]:
         rest = take(block, slice(start, None)) if start < length else None
     if rest is not None:
         yield rest
+
+
+def read_ahead(blocks: Iterator[Nest]) -> Iterator[Nest]:
+    """The same blocks, each read in a thread while the one before it is in use."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = reader.submit(next, blocks, None)
+            yield block
 
 
 def dense(leaf: Any) -> np.ndarray:

@@ -9,6 +9,7 @@ import pandas as pd
 import scipy.sparse
 
 from keras_curriculum.aliases import Nest, Rows
+from keras_curriculum.data.floats import as_float32
 from keras_curriculum.data.padding import as_objects
 
 
@@ -60,7 +61,8 @@ def standardized(array: np.ndarray) -> np.ndarray:
         return array.astype(object)
     holds_numbers = array.dtype == object and array.size and _is_number(array.flat[0])
     if holds_numbers or array.dtype in ("float32", "float64"):
-        return array.astype(keras.config.floatx(), copy=False)
+        floatx = keras.config.floatx()
+        return as_float32(array) if floatx == "float32" else array.astype(floatx, copy=False)
     return array
 
 

@@ -15,7 +15,7 @@ from keras_curriculum.data import batches, fingerprints
 from keras_curriculum.data.corrections import Corrections
 from keras_curriculum.data.labels import class_labels
 from keras_curriculum.data.opening import as_source
-from keras_curriculum.data.preparation import Preparation
+from keras_curriculum.data.preparation import Pass, Preparation
 from keras_curriculum.data.source import Source
 from keras_curriculum.data.survey import Survey
 from keras_curriculum.errors import check_batch_size, needing_tensorflow
@@ -119,7 +119,7 @@ class Examples:
     def read_source(self, source_rows: Rows, batch_size: int) -> Iterator[Batch]:
         if self.preparation.needs_tensorflow:
             return self.pipeline.read(source_rows, batch_size)
-        return batches.cut(self.preparation.blocks(source_rows, batch_size), batch_size)
+        return batches.cut(self.preparation.blocks(Pass(source_rows), batch_size), batch_size)
 
     def read(self, rows: Rows, batch_size: int) -> Iterator[Batch]:
         """Batches for inference, of rows in rising order: NumPy, unless ragged or sparse."""

@@ -15,13 +15,13 @@ import functools
 import hashlib
 from collections.abc import Iterable
 
-import keras
 import numpy as np
 
 from keras_curriculum.aliases import Nest, Tensor
+from keras_curriculum.data.batches import leaves_of
+from keras_curriculum.data.floats import as_float32
 from keras_curriculum.data.padding import padded
 
-EXPONENT_BITS = 0x7F800000
 _SCRAMBLER = 0x45D9F3B  # An odd number whose multiples spread bits well.
 _TARGETS = 2**20  # Added to the salt of targets, so that they never pass for inputs.
 _VALUES_IN_CACHE = 2**16
@@ -38,9 +38,7 @@ class Arithmetic:
             return self.words(padded(leaf, 0))
         flat = leaf.reshape(len(leaf), -1)
         if flat.dtype.kind not in "biu":
-            bits = flat.astype("float32", copy=False).view("int32")
-            # Devices differ in whether they round the tiniest floats to 0, so those count as 0.
-            return [bits * (bits & EXPONENT_BITS != 0)]
+            return [as_float32(flat).view("int32")]
         if not has_wide_integers(flat):
             return [flat.astype("int32", copy=False)]
         wide = flat.astype("int64", copy=False)
@@ -48,10 +46,14 @@ class Arithmetic:
 
     def folded(self, words: Tensor) -> Tensor:
         """Mixes the high half of each word into the low half."""
-        return words ^ (words.view("uint32") >> 16).view("int32")
+        mixed = (words.view("uint32") >> 16).view("int32")
+        mixed ^= words
+        return mixed
 
-    def row_sums(self, words: Tensor) -> Tensor:
-        return words.sum(axis=1, dtype="int32")
+    def row_sums(self, words: Tensor, weights: Tensor = None) -> Tensor:
+        return (
+            np.einsum("ij->i", words) if weights is None else np.einsum("ij,j->i", words, weights)
+        )
 
     def keys(self, words: Tensor, salt: int) -> Tensor:
         return _host_keys(words.shape[1], salt)
@@ -61,18 +63,19 @@ class Arithmetic:
         keys = self.folded((positions + 1) * _SCRAMBLER) + salt
         return self.folded(self.folded(keys * _SCRAMBLER) * _SCRAMBLER) * 2 + 1
 
-    def sums(self, nest: Nest, first_salt: int) -> list[tuple[Tensor, Tensor]]:
+    def sums(self, leaves: list[Tensor], first_salt: int) -> list[tuple[Tensor, Tensor]]:
         sums = []
-        leaves = [leaf for leaf in keras.tree.flatten(nest) if leaf is not None]
         for number, leaf in enumerate(leaves):
             for part, words in enumerate(self.words(leaf)):
                 salt = first_salt + 4 * number + 2 * part
-                scrambled = self.folded(self.folded(words) * self.keys(words, salt))
-                weighted = scrambled * self.keys(words, salt + 1)
-                sums.append((self.row_sums(scrambled), self.row_sums(weighted)))
+                scrambled = self.folded(words)
+                scrambled *= self.keys(words, salt)
+                scrambled = self.folded(scrambled)
+                weights = self.keys(words, salt + 1)
+                sums.append((self.row_sums(scrambled), self.row_sums(scrambled, weights)))
         return sums
 
-    def halves(self, x: Nest, y: Nest) -> list[Tensor]:
+    def halves(self, x: list[Tensor], y: list[Tensor]) -> list[Tensor]:
         """The two 32-bit halves of each row's fingerprint."""
         parts = [*self.sums(x, 0), *self.sums(y, _TARGETS)]
         return [sum(half[1:], half[0]) for half in zip(*parts, strict=True)]
@@ -105,7 +108,7 @@ def joined(halves: np.ndarray) -> np.ndarray:
 
 def halves_of(x: Nest, y: Nest = None) -> np.ndarray:
     """The fingerprint of each row of NumPy arrays, as two columns."""
-    parts = [[a for a in keras.tree.flatten(part) if a is not None] for part in (x, y)]
+    parts = leaves_of(x), leaves_of(y)
     leaves = [*parts[0], *parts[1]]
     size = len(leaves[0])
     step = max(128, _VALUES_IN_CACHE * size // max(1, *(leaf.size for leaf in leaves)))

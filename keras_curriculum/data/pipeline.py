@@ -14,25 +14,11 @@ import tensorflow as tf
 from keras_curriculum.aliases import Batch, Nest, Rows, Transform
 from keras_curriculum.data import batches
 from keras_curriculum.data.padding import padded, shapes_of
-from keras_curriculum.data.preparation import NEEDS_PADDING, Preparation
+from keras_curriculum.data.preparation import NEEDS_PADDING, Pass, Preparation
 from keras_curriculum.data.source import Column
 from keras_curriculum.data.tf_data import call_python, lazy_options, without_autograph
 
 _OPEN_PASSES = 4  # A peek leaves a pass unfinished, so only the latest few are kept.
-
-
-@dataclass
-class Pass:
-    """One pass over some rows of the source.
-
-    Attributes:
-        progress: The share of training that is done at its first batch, and what a batch adds.
-        on_sent: Is called with the x and y of all that goes out, as NumPy arrays, if it is given.
-    """
-
-    rows: Rows
-    progress: tuple[float, float] = (1.0, 0.0)
-    on_sent: Callable[[Nest, Nest], None] | None = None
 
 
 @dataclass
@@ -117,7 +103,7 @@ class Pipeline:
         batch_size = feed.batch_size
         preparation, columns = self._preparation, keras.tree.flatten(self._source.columns)
         if preparation.works_by_example:
-            for block in self._source.blocks(one_pass.rows, batch_size):
+            for block in preparation.source_blocks(one_pass, batch_size):
                 leaves = list(zip(keras.tree.flatten(block), columns, strict=True))
                 shapes = [shapes_of(leaf) for leaf, column in leaves if column.varies]
                 yield (
@@ -125,12 +111,9 @@ class Pipeline:
                     shapes,
                 )
         elif preparation.needs_tensorflow:
-            yield from preparation.padded_blocks(one_pass.rows, batch_size)
+            yield from preparation.padded_blocks(one_pass, batch_size)
         else:
-            for block in preparation.blocks(one_pass.rows, batch_size):
-                if feed.is_final and one_pass.on_sent:
-                    one_pass.on_sent(*batches.split(block)[:2])
-                yield block
+            yield from preparation.blocks(one_pass, batch_size, is_final=feed.is_final)
 
     def _open(self, feed_number: np.ndarray) -> tuple[np.int64, np.ndarray]:
         feed = self._feeds[int(feed_number)]
@@ -139,7 +122,7 @@ class Pipeline:
         feed.passes.append(number)
         if len(feed.passes) > _OPEN_PASSES:
             del self._passes[feed.passes.pop(0)]
-        return np.int64(number), np.array(one_pass.progress, "float32")
+        return np.int64(number), np.array(one_pass.progress or (1, 0), "float32")
 
     def _next_block(self, number: np.ndarray) -> list[np.ndarray]:
         """The next block's arrays, which have no rows once the pass is over."""
@@ -301,7 +284,10 @@ class Pipeline:
             dataset = tf.data.Dataset.range(1).flat_map(one_pass)
         except (TypeError, ValueError) as error:
             raise _not_batched(error) from error
-        dataset = dataset.prefetch(2).with_options(lazy_options())
+        options = lazy_options()
+        # Rewriting so plain a pipeline, on every pass, takes longer than it saves.
+        options.experimental_optimization.apply_default_optimizations = preparation.works_by_example
+        dataset = dataset.prefetch(2).with_options(options)
         if steps is not None:
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
         dataset.pipeline = self  # The data set itself refers to us only weakly.

@@ -1,6 +1,6 @@
 """What happens to examples between their source and the model, and the part done in NumPy."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,22 @@ from keras_curriculum.data.padding import padded
 from keras_curriculum.data.source import Source
 
 NEEDS_PADDING = "Examples of different lengths need `padding=`, such as `padding=0`."
+
+
+@dataclass
+class Pass:
+    """One pass over some rows of the source.
+
+    Attributes:
+        progress: In an epoch of `fit`: the share of training that is done at its first batch, and
+            what a batch adds.
+        on_sent: Is called with the x and y of all that goes out, as NumPy arrays. An epoch does
+            without it if the step can check the rows against the source's survey.
+    """
+
+    rows: Rows
+    progress: tuple[float, float] | None = None
+    on_sent: Callable[[Nest, Nest], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -43,9 +59,14 @@ class Preparation:
         pads_visibly = self.lengths_vary and any(keras.tree.flatten(self.padding))
         return not (self.needs_tensorflow or pads_visibly or self.corrections)
 
-    def padded_blocks(self, rows: Rows, batch_size: int) -> Iterator[Nest]:
+    def source_blocks(self, one_pass: Pass, batch_size: int) -> Iterator[Nest]:
+        if one_pass.progress is None:
+            return self.source.blocks(one_pass.rows, batch_size)
+        return self.source.training_blocks(one_pass.rows, batch_size, one_pass.on_sent is None)
+
+    def padded_blocks(self, one_pass: Pass, batch_size: int) -> Iterator[Nest]:
         """The source's blocks; or, if lengths vary, batches that are padded to their longest."""
-        blocks = self.source.blocks(rows, batch_size)
+        blocks = self.source_blocks(one_pass, batch_size)
         return map(self._pad, batches.cut(blocks, batch_size)) if self.lengths_vary else blocks
 
     def padding_like(self, example: Nest) -> Nest:
@@ -61,13 +82,19 @@ class Preparation:
 
         return keras.tree.map_structure(pad, self.source.columns, batch, self.padding_like(batch))
 
-    def blocks(self, rows: Rows, batch_size: int) -> Iterator[Batch]:
-        """The finished rows, for data that needs no TensorFlow."""
-        start = 0
-        for block in self.padded_blocks(rows, batch_size):
+    def blocks(self, one_pass: Pass, batch_size: int, *, is_final: bool = True) -> Iterator[Batch]:
+        """The finished rows, for data that needs no TensorFlow.
+
+        Args:
+            is_final: Whether they go out unchanged, so that they can be reported as sent.
+        """
+        rows, start = one_pass.rows, 0
+        for block in self.padded_blocks(one_pass, batch_size):
             end = start + batches.count_rows(block)
             if self.corrections is not None:
                 block = (block[0], self.corrections.apply(rows[start:end], block[1]), *block[2:])
+            if is_final and one_pass.on_sent:
+                one_pass.on_sent(*batches.split(block)[:2])
             start = end
             yield self.shaped(block)
 

@@ -81,6 +81,16 @@ class Source:
         for start in range(0, len(rows), size):
             yield self.fetch(rows[start : start + size])
 
+    def training_blocks(
+        self, rows: Rows, batch_size: int, is_checked_later: bool
+    ) -> Iterator[Nest]:
+        """`blocks` for an epoch, after which another is likely to come.
+
+        Args:
+            is_checked_later: Whether the step will compare these very rows with the survey.
+        """
+        return self.blocks(rows, batch_size)
+
     def default_ids(self) -> Any:
         """The names that the data itself gives its examples; None for row numbers."""
         return None

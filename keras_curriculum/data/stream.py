@@ -1,5 +1,6 @@
 """A `tf.data.Dataset` as a source. It can only be read from the start, in its own order."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -85,7 +86,8 @@ class Stream(Source):
         # Joining whole batches is far faster than taking them apart by example.
         is_joinable = batched and self.decode is None
         chunks = dataset.rebatch(size) if is_joinable else self._examples.batch(size)
-        self._chunks = with_own_threads(chunks.prefetch(1))
+        self._chunks, self._chunk_size = with_own_threads(chunks.prefetch(1)), size
+        self._begun_pass: Iterator[Nest] | None = None
         # A few files in random order repeat an order by chance, hence several looks.
         head = self._chunks.take(-(-_ROWS_READ_TWICE // size))
         first_rows = survey(self._read(head)).rows
@@ -174,13 +176,22 @@ class Stream(Source):
     def arrange(self, rows: Rows, rng: np.random.Generator) -> np.ndarray:
         return windows.arrange_in_windows(rows, self._window)
 
-    def blocks(self, rows: Rows, batch_size: int) -> Iterator[Nest]:
+    def blocks(self, rows: Rows, batch_size: int, is_checked_later: bool = False) -> Iterator[Nest]:
         for sweep in windows.sweeps(rows, self._window):
-            yield from self._sweep(rows[sweep])
+            yield from self._sweep(rows[sweep], is_checked_later)
 
-    def _sweep(self, rows: Rows) -> Iterator[Nest]:
+    def training_blocks(
+        self, rows: Rows, batch_size: int, is_checked_later: bool
+    ) -> Iterator[Nest]:
+        yield from self.blocks(rows, batch_size, is_checked_later)
+        # While the last window is trained on, the next epoch's first can be read.
+        chunks = self._read(self._chunks)
+        head = list(itertools.islice(chunks, -(-self._window // self._chunk_size)))
+        self._begun_pass = itertools.chain((head.pop(0) for _ in range(len(head))), chunks)
+
+    def _sweep(self, rows: Rows, is_checked_later: bool) -> Iterator[Nest]:
         """One pass. Each window is filled in the stream's order, and leaves in the plan's."""
-        chunks = self._checked_chunks()
+        chunks = self._numbered_chunks(is_checked_later)
         first_row, leaves = next(chunks)
         for start in range(0, len(rows), self._window):
             window = windows.Window(self.columns, rows[start : start + self._window])
@@ -190,14 +201,18 @@ class Stream(Source):
                 window.fill(first_row, leaves)
             yield window.block()
 
-    def _checked_chunks(self) -> Iterator[tuple[int, list[np.ndarray]]]:
+    def _numbered_chunks(self, is_checked_later: bool) -> Iterator[tuple[int, list[np.ndarray]]]:
+        """Each chunk, after the row at which it begins. The first is always checked."""
+        chunks, self._begun_pass = self._begun_pass or self._read(self._chunks), None
         first_row = 0
-        for chunk in self._read(self._chunks):
-            x, y = (*chunk, None)[:2] if isinstance(chunk, tuple) else (chunk, None)
-            seen = fingerprints.joined(fingerprints.halves_of(x, y))
-            self._require_same(seen, self._row_prints[first_row : first_row + len(seen)])
+        for chunk in chunks:
+            size = batches.count_rows(chunk)
+            if first_row == 0 or not is_checked_later:
+                x, y = (*chunk, None)[:2] if isinstance(chunk, tuple) else (chunk, None)
+                seen = fingerprints.joined(fingerprints.halves_of(x, y))
+                self._require_same(seen, self._row_prints[first_row : first_row + size])
             yield first_row, keras.tree.flatten(chunk)
-            first_row += len(seen)
+            first_row += size
         raise ValueError(_RESHUFFLES)  # Only a stream that has shrunk is read past its end.
 
     def version_1_fingerprint(self) -> str:

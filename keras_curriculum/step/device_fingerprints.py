@@ -6,7 +6,8 @@ import keras
 from keras import ops
 
 from keras_curriculum.aliases import Nest, Tensor
-from keras_curriculum.data.fingerprints import EXPONENT_BITS, Arithmetic
+from keras_curriculum.data.batches import leaves_of
+from keras_curriculum.data.fingerprints import Arithmetic
 
 
 class DeviceArithmetic(Arithmetic):
@@ -23,8 +24,7 @@ class DeviceArithmetic(Arithmetic):
         flat = ops.reshape(leaf, (ops.shape(leaf)[0], -1))
         dtype = keras.backend.standardize_dtype(leaf.dtype)
         if "float" in dtype:
-            bits = self._bits_of(ops.cast(flat, "float32"))
-            return [ops.where(ops.not_equal(ops.bitwise_and(bits, EXPONENT_BITS), 0), bits, 0)]
+            return [self._bits_of(ops.cast(flat, "float32"))]
         if not dtype.endswith("64"):
             return [ops.cast(flat, "int32")]
         wide = ops.cast(flat, "int64")
@@ -34,11 +34,11 @@ class DeviceArithmetic(Arithmetic):
     def folded(self, words: Tensor) -> Tensor:
         return ops.bitwise_xor(words, ops.bitwise_and(ops.right_shift(words, 16), 0xFFFF))
 
-    def row_sums(self, words: Tensor) -> Tensor:
-        return ops.cast(ops.sum(words, axis=1), "int32")
+    def row_sums(self, words: Tensor, weights: Tensor = None) -> Tensor:
+        return ops.cast(ops.sum(words if weights is None else words * weights, axis=1), "int32")
 
     def keys(self, words: Tensor, salt: int) -> Tensor:
         return self.keys_at(ops.arange(ops.shape(words)[1], dtype="int32"), salt)
 
     def halves_of(self, x: Nest, y: Nest) -> Tensor:
-        return ops.stack(self.halves(x, y), axis=1)
+        return ops.stack(self.halves(leaves_of(x), leaves_of(y)), axis=1)

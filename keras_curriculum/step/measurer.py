@@ -1,6 +1,7 @@
 """From what a step showed to the named fields of the record."""
 
 import functools
+import math
 import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,12 +15,14 @@ from keras_curriculum import tasks
 from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
 from keras_curriculum.data.batches import concatenate, leaves_of, split, take
 from keras_curriculum.errors import check_labels
+from keras_curriculum.step import backends
 from keras_curriculum.step.heads import Head, LossKind, is_per_position, lined_up
 from keras_curriculum.step.losses import ExampleLosses, LossInputs
 from keras_curriculum.step.task_choice import TaskChoice, choose_task
 from keras_curriculum.step.watcher import Sighting, Watcher, squashing_of
 
 _MAX_KEPT_OUTPUTS = 2**23
+_MIN_FUSED_OUTPUTS = 256
 _TASK_ARGUMENTS = ("outputs", "targets", "counted")
 
 
@@ -80,6 +83,7 @@ class Measurer:
         self.output_structure: Nest = None
         self.logit_layers = list(filter(squashing_of, dict.fromkeys(_nested_layers(model))))
         self._keeps_outputs = False
+        self._measure_in_step = functools.partial(self._measure, ops=ops)
 
     @property
     def task(self) -> tasks.Task:
@@ -123,6 +127,13 @@ class Measurer:
         self._keeps_outputs = len(shape) == 1 or (
             len(shape) == 2 and shape[1] * self._num_rows <= _MAX_KEPT_OUTPUTS
         )
+        # Fusing costs a compilation for each shape, which only many outputs of one length repay.
+        if self._has_fixed_length(shape) and math.prod(shape[1:]) >= _MIN_FUSED_OUTPUTS:
+            self._measure_in_step = backends.current().fused(self._measure_in_step)
+
+    def _has_fixed_length(self, shape: tuple[int, ...]) -> bool:
+        declared = [output.shape[1:] for output in getattr(self.model, "outputs", None) or ()]
+        return len(shape) == 2 or (None not in shape[1:] and tuple(shape[1:]) in declared)
 
     @staticmethod
     def _facts(head: Head, inputs: LossInputs) -> HeadFacts:
@@ -158,7 +169,7 @@ class Measurer:
             return fields
         logits = sighting.squashed[0][0] if self.logit_layers and sighting.squashed else None
         prepared = self.choice.prepare(heads[self.choice.head], logits)
-        return fields | (prepared if self._keeps_outputs else self._measure(prepared, ops))
+        return fields | (prepared if self._keeps_outputs else self._measure_in_step(prepared))
 
     def _measure(self, prepared: Fields, ops: Any) -> Fields:
         outputs, targets, counted = (prepared[name] for name in _TASK_ARGUMENTS)

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import keras_curriculum as kc
 from keras_curriculum.data import fingerprints
 from keras_curriculum.data.arrival import fingerprints_on_arrival
+from keras_curriculum.data.floats import as_float32
 from keras_curriculum.step.device_fingerprints import DeviceArithmetic
 from tests.helpers import classification, cross_entropy, fit, linear_model, record
 
@@ -106,3 +107,10 @@ def test_ragged_batches_raise_no_false_alarm():
     dynamics = record(model, (tokens, Y), 32, batch_transform=ragged)
     expected = cross_entropy(model, model.get_weights()[0][tokens].mean(axis=1), Y)
     assert_allclose(dynamics.loss[0], expected, atol=1e-5)
+
+
+def test_the_tiniest_floats_raise_no_false_alarm():
+    x = X.astype("float64") * [1, 1, 1e-40, -1e-44, 1e-300]
+    assert_array_equal(as_float32(x).view("int32"), x.astype("float32").view("int32"))
+    model = linear_model()
+    assert_allclose(record(model, (x, Y), 8).loss[0], cross_entropy(model, x, Y), atol=1e-5)

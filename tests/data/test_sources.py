@@ -184,7 +184,7 @@ def test_a_stream_that_changes_later_stops_the_run(little_memory):
     shift = tf.Variable(0.0)
     curriculum = kc.Curriculum(slices((X, Y)).map(lambda x, y: (x + shift, y)), 8)
     shift.assign(1.0)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="other examples"):
+    with pytest.raises(ValueError, match="other examples"):
         fit(linear_model(), curriculum)
     assert curriculum.dynamics.num_epochs == 0
 

@@ -28,9 +28,10 @@ class Carrier:
 
     Attributes:
         sees_loss_inputs: Whether what the step gives to `compute_loss` can be used after it.
+        runs_from_python: Whether Python hands the step each batch.
     """
 
-    sees_loss_inputs = True
+    sees_loss_inputs = runs_from_python = True
     watcher: Watcher
 
     def __init__(self, step: Any, capacity: int) -> None:
@@ -73,6 +74,11 @@ class Carrier:
             return {}
         positions = np.arange(start, self._position)
         return {name: a.take(positions, mode="clip") for name, a in self._planned.items()}
+
+    @staticmethod
+    def fused(function: Callable[..., Any]) -> Callable[..., Any]:
+        """A function of large tensors, with its operations fused if the step's are not anyway."""
+        return function
 
     @staticmethod
     def as_tensors(batch: Batch) -> Batch:

@@ -62,7 +62,13 @@ class TensorFlowCarrier(Carrier):
 
         with replaced(self.model, train_step=recording_step):
             self.model.make_train_function(force=True)
-        return self.model.train_function
+        keras_function = self.model.train_function
+        is_distributed = "Default" not in type(self.model.distribute_strategy).__name__
+        self.runs_from_python = self.model.steps_per_execution == 1 and not is_distributed
+        if not self.runs_from_python:
+            return keras_function
+        # Keras takes three operations to draw from a tf.data iterator, and `next` takes one.
+        return lambda batches: keras_function(iter([next(batches)]))
 
     def begin_epoch(self, planned: Fields) -> None:
         for counter in (self._written, self._collected):
@@ -126,6 +132,10 @@ class TensorFlowCarrier(Carrier):
             start = share * context.replica_id_in_sync_group
             rows = rows[start : start + share]
         return map_leaves(lambda leaf: tf.gather(leaf, rows), values)
+
+    @staticmethod
+    def fused(function: Callable[..., Any]) -> Callable[..., Any]:
+        return tf.function(function, jit_compile=True, autograph=False, reduce_retracing=True)
 
     @staticmethod
     def as_tensors(batch: Batch) -> Batch:
