@@ -48,7 +48,7 @@ class SpotCheck:
     @property
     def minimum(self) -> int:
         """The number of decisions that an estimate needs."""
-        return min(MINIMUM, len(self.ids))
+        return min(MINIMUM, len(self.ids)) or 1
 
     @property
     def share(self) -> float:

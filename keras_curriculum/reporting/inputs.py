@@ -20,8 +20,8 @@ def fetch(record: Record, data: Data, rows: Rows) -> Iterable[Any]:
         return [name if is_image_file(name) else None for name in record.ids[rows]]
     if callable(data):
         return map(data, record.ids[rows])
-    inputs = data[0] if isinstance(data, tuple) else data
-    if isinstance(inputs, tuple) or _is_list_of_inputs(record, inputs):
+    inputs = _parts(record, data)[0]
+    if isinstance(inputs, tuple) or _is_list_of_arrays(record, inputs):
         inputs = {f"input {number}": part for number, part in enumerate(inputs)}
     if isinstance(inputs, Mapping):
         columns = [fetch(record, part, rows) for part in inputs.values()]
@@ -40,20 +40,24 @@ def fetch(record: Record, data: Data, rows: Rows) -> Iterable[Any]:
 
 def fetch_targets(record: Record, data: Data, rows: Rows) -> list[np.ndarray] | None:
     """The targets of `rows`, if `data` is `(x, y)` with one `y` in memory."""
-    if not isinstance(data, tuple) or len(data) < 2 or not _is_indexable(data[1]):
+    targets = (*_parts(record, data), None)[1]
+    if not _is_indexable(targets) or _is_list_of_arrays(record, targets):
         return None
-    if _is_list_of_inputs(record, data[1]):
-        return None
-    values = _take(record, data[1], rows)
+    values = _take(record, targets, rows)
     return [np.asarray(list(v.values()) if isinstance(v, Mapping) else v) for v in values]
+
+
+def _parts(record: Record, data: Data) -> tuple[Any, ...]:
+    """`x`, and `y` and the weights if they are there."""
+    return tuple(data) if isinstance(data, tuple) or _is_list_of_arrays(record, data) else (data,)
 
 
 def _is_indexable(values: Any) -> bool:
     return isinstance(values, list) or hasattr(values, "shape") or hasattr(values, "to_pylist")
 
 
-def _is_list_of_inputs(record: Record, values: Any) -> bool:
-    """Keras takes `[a, b]` for two inputs, and we also take a list with an item per example."""
+def _is_list_of_arrays(record: Record, values: Any) -> bool:
+    """True of `[x, y]` or `[input_1, input_2]`; False of a list with an item per example."""
     sizes = (record.num_examples, record.run.identity.source_size)
     if not isinstance(values, list) or not values or len(values) in sizes:
         return False

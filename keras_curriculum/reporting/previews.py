@@ -78,6 +78,7 @@ def as_text(value: Any) -> str:
         text = np.array2string(value, precision=3, threshold=24, max_line_width=10**6)
     else:
         text = "" if value is None else str(value)
+    text = text.encode(errors="replace").decode()  # Scraped text has halves of emoji.
     return text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT] + "…"
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from keras_curriculum import tasks
 from keras_curriculum.aliases import Data
@@ -47,7 +48,7 @@ def _cells(value: Any) -> dict[str, Any]:
     return {
         str(name): part if isinstance(part, int | float | np.number) else previews.as_text(part)
         for name, part in parts.items()
-        if getattr(part, "ndim", 0) < 2
+        if getattr(part, "ndim", 0) < 2 and not isinstance(part, Image.Image)
     }
 
 
