@@ -5,6 +5,9 @@ BIN = $(VENV)/bin
 # The CPU build is a third of the size, but exists only for x86 Linux and Windows.
 TENSORFLOW = $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),tensorflow-cpu,tensorflow)
 TORCH ?= torch==2.13.0
+# No release of KerasHub imports on the newest Keras yet. Its own requirements would bring a second
+# TensorFlow, so the `dev` extra lists the rest of them.
+KERAS_HUB ?= keras-hub-nightly tensorflow-text
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
 .PHONY: demo docs notebook test lint test-backends test-oldest test-programs
@@ -46,6 +49,7 @@ $(VENV)/.demo: setup.cfg | $(BIN)/python
 
 $(VENV)/.dev: setup.cfg | $(BIN)/python
 	$(BIN)/pip install -q $(TENSORFLOW) jax -e ".[dev]"
+	$(BIN)/pip install -q --no-deps $(KERAS_HUB)
 	touch $@
 
 $(VENV)/.backends: $(VENV)/.dev

@@ -8,6 +8,7 @@ theme:
 nav:
   - Home: README.md
   - tour.md
+  - recording.md
   - review.md
   - data.md
   - scores.md

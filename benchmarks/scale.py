@@ -16,19 +16,19 @@ import psutil
 
 import keras_curriculum as kc
 from benchmarks import cells
-from keras_curriculum import signature
-from keras_curriculum.callbacks.keeper import Keeper
+from keras_curriculum.callbacks.record_keeper import RecordKeeper
+from keras_curriculum.data.selector import Serving
 from keras_curriculum.policies.base import checked_plan
 from keras_curriculum.record.epoch import EpochBuilder
 from keras_curriculum.record.ids import Identity, make_index
 from keras_curriculum.record.storage import Run
-from keras_curriculum.recording.meter import COLUMNS
 
 CLASSES, EPOCHS, BATCH_SIZE = 1000, 20, 256
 POLICIES = {
     "shuffle": lambda score: kc.policies.Shuffle(),
     "auto_noisy": lambda score: kc.policies.Auto(),
     "auto_clean": lambda score: kc.policies.Auto(),
+    "balanced": lambda score: kc.policies.Balanced(),
     "paced": kc.policies.Paced,
     "self_paced": lambda score: kc.policies.SelfPaced(),
     "stages": kc.policies.Stages,
@@ -39,22 +39,21 @@ POLICIES = {
 }
 
 
-def observe(rows: np.ndarray, noisy: bool, rng: np.random.Generator) -> np.ndarray:
-    """The table that the steps would leave."""
+def observe(rows: np.ndarray, noisy: bool, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """The fields that the steps would leave."""
     margin = 4 + 2 * rng.standard_normal(len(rows), "float32")
     margin = np.where(noisy & (rows % 4999 < 1000), -margin, margin)
-    confidence, label = 1 / (1 + np.exp(-margin)), (rows % CLASSES).astype("float32")
+    confidence, label = 1 / (1 + np.exp(-margin)), (rows % CLASSES).astype("int32")
     values = {"loss": -np.log(confidence), "margin": margin, "confidence": confidence}
-    values |= {"el2n": 1 - confidence, "label": label, "rival": (label + 1) % CLASSES}
-    return np.stack([values.get(name, margin) for name in COLUMNS], axis=1)
+    return values | {"el2n": 1 - confidence, "label": label, "rival": (label + 1) % CLASSES}
 
 
 def write(size: int, task: str, folder: Path, epochs: int) -> cells.Cell:
     rng = np.random.default_rng(0)
     policy, cache = POLICIES[task](rng.random(size)), {}
-    keeper = Keeper(Run(Identity(make_index(None, size))), folder)
-    keeper.begin_fit(policy, 0, epochs)
-    seconds, megabytes = [], []
+    keeper = RecordKeeper(Run(Identity(make_index(None, size))), folder)
+    keeper.begin_fit(policy, 0)
+    fingerprints, seconds, megabytes = rng.integers(2**63, size=size), [], []
     for epoch in range(epochs):
         with cells.stopwatch() as planning:
             labels = {"read_labels": lambda: np.arange(size) % CLASSES, "cache": cache}
@@ -63,14 +62,16 @@ def write(size: int, task: str, folder: Path, epochs: int) -> cells.Cell:
         passes = [plan.rows]
         if plan.rescore is not None:
             passes.append(plan.rescore[np.bincount(plan.rows, minlength=size)[plan.rescore] == 0])
-        tables = [observe(rows, task != "auto_clean", rng) for rows in passes]
-        sent = tables[0][:, -2:].copy()
+        observed = [observe(rows, task != "auto_clean", rng) for rows in passes]
+        if plan.weights is not None:
+            observed[0]["weight"] = plan.weights
+        seen = fingerprints[plan.rows]
         with cells.stopwatch() as filing:
-            assert signature.agree(tables[0][:, -2:], sent)
-            builder = EpochBuilder(keeper.dynamics.labels)
-            for rows, table in zip(passes, tables, strict=True):
-                builder.add(rows, dict(zip(COLUMNS, table.T, strict=True)))
-            built = builder.build(plan.rows, epoch)
+            assert Serving(plan.rows, (0, 1), True, [[fingerprints[plan.rows]]]).was_seen(seen)
+            builder = EpochBuilder(keeper.dynamics.lasting)
+            for rows, fields in zip(passes, observed, strict=True):
+                builder.add(rows, fields)
+            built = builder.build(np.bincount(plan.rows, minlength=size), epoch, "classes")
             built.logs = plan.logs
             keeper.append(built)
         seconds.append(planning["seconds"] + filing["seconds"])

@@ -215,8 +215,7 @@ class _Trainer:
             steps_per_epoch=self._steps if is_shorter else None,
             seed=seed,
         )
-        curriculum.may_stop_early = bool(self.callbacks)
-        return curriculum
+        return curriculum if self.callbacks else curriculum.with_fixed_budget()
 
     def _evaluate(self, model: keras.Model) -> dict[str, float]:
         values = model.evaluate(**self._evaluated, verbose=0, return_dict=True)

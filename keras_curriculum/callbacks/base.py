@@ -33,7 +33,8 @@ def describe_run(
 
 
 class RecordingCallback(keras.callbacks.Callback):
-    """
+    """Keeps the record through a `fit`.
+
     Attributes:
         trials: One record for each `fit` that ran with a copy of this callback, in their order.
             KerasTuner makes such a copy for each trial.

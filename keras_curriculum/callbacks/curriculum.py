@@ -56,6 +56,8 @@ class Curriculum(RecordingCallback):
 
     Attributes:
         dataset: The `tf.data.Dataset` to give to `fit`.
+        dynamics: The record of all finished epochs.
+        trials: One record for each trial of a KerasTuner search.
         validation_data: The rows that `validation_split` held out, for `fit`; or else None.
         steps_per_epoch: The steps in every epoch, for sizing a learning-rate schedule.
         examples_forwarded: The examples sent through the model so far, scoring included.
@@ -67,9 +69,6 @@ class Curriculum(RecordingCallback):
         curriculum.dynamics.label_issues()
         ```
     """
-
-    may_stop_early = True
-    """Whether `fit`'s `epochs` may be only a ceiling. `compare` turns it off for a fixed budget."""
 
     def __init__(
         self,
@@ -118,11 +117,22 @@ class Curriculum(RecordingCallback):
         self._runner: EpochRunner | None = None
         self._plan = Plan(np.zeros(0, "int64"))
         self._cache: dict[Hashable, Any] = {}
-        self.examples_forwarded = 0
+        self.examples_forwarded, self._may_stop_early = 0, True
         self._selector, self._selection = self._make_selector(batch_size, steps_per_epoch)
         self.dataset, self.steps_per_epoch = self._selector.dataset, self._selector.steps
         self.policy.check(self._context(0, 1))
         refuse_blending(examples)
+
+    def with_fixed_budget(self) -> "Curriculum":
+        """Declares that `fit` will run all its `epochs`, so that no pacing jumps ahead.
+
+        Example:
+            ```python
+            curriculum = kc.Curriculum((x, y), 32, kc.policies.SelfPaced()).with_fixed_budget()
+            ```
+        """
+        self._may_stop_early = False
+        return self
 
     def _make_selector(
         self, batch_size: int, steps: int | None
@@ -155,7 +165,7 @@ class Curriculum(RecordingCallback):
             seed=self.seed,
             read_labels=self._labels,
             cache=self._cache,
-            may_stop_early=self.may_stop_early,
+            may_stop_early=self._may_stop_early,
         )
 
     def _labels(self) -> np.ndarray | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from keras_curriculum.aliases import Data, Fields, Transform
 from keras_curriculum.callbacks.arrivals import SPARE_ROWS, Arrivals
@@ -42,6 +43,10 @@ class LossRecorder(RecordingCallback):
         log_dir: Where to write for TensorBoard.
         save_dir: Where to keep the record, epoch by epoch. A later process resumes from it.
         name: Its subfolder in `log_dir`.
+
+    Attributes:
+        dynamics: The record of all finished epochs.
+        trials: One record for each trial of a KerasTuner search.
 
     Example:
         ```python
@@ -124,6 +129,8 @@ class LossRecorder(RecordingCallback):
         inferred = self._scorer.observe(unmet, batch_size=batch_size) if len(unmet) else {}
         builder = EpochBuilder(self.dynamics.lasting)
         parts = self._scorer.measurer.finish_together(trained, inferred)
+        if parts[1] and "sample_weight" in arrived and self._scorer.measurer.is_classifier:
+            parts[1]["sample_weight"] = _class_weights(arrived, parts[1]["label"])
         for rows, fields in zip((met, unmet), parts, strict=True):
             if fields:
                 builder.add(rows, fields)
@@ -136,3 +143,10 @@ class LossRecorder(RecordingCallback):
         if self._arrivals:
             self._arrivals.patch.remove()
         self._arrivals = None
+
+
+def _class_weights(arrived: Fields, labels: np.ndarray) -> np.ndarray:
+    """The mean weight that each label's class had in training, which tilts the predictions."""
+    arrived_labels = arrived["targets" if "targets" in arrived else "label"]
+    by_class = pd.Series(arrived["sample_weight"]).groupby(arrived_labels).mean()
+    return by_class.reindex(labels, fill_value=1).to_numpy("float32")

@@ -34,7 +34,15 @@ _BY_NAME = {"shuffle": Shuffle, "auto": Auto}
 
 
 def get(policy: Policy | str) -> Policy:
-    """Returns the policy itself, or the default policy of that name."""
+    """Returns the policy itself, or the default policy of that name.
+
+    Args:
+        policy: A `Policy`, "shuffle" or "auto".
+
+    Example:
+        >>> isinstance(get("auto"), Auto)
+        True
+    """
     if isinstance(policy, Policy):
         return policy
     if isinstance(policy, str) and policy in _BY_NAME:

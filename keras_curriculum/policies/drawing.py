@@ -28,8 +28,15 @@ def rank(
     With `labels`, rows are ranked within their class, and the classes are interleaved so that
     every beginning of the order has the data's own class proportions.
 
-    >>> rank(np.array([0.3, np.nan, 0.1]), np.random.default_rng(0)).tolist()
-    [2, 0, 1]
+    Args:
+        difficulty: One number per row; higher is harder.
+        rng: Breaks the ties; in a policy, `context.rng`.
+        labels: Each row's class, such as `context.labels`.
+        hard_first: Whether to begin with the hardest.
+
+    Example:
+        >>> rank(np.array([0.3, np.nan, 0.1]), np.random.default_rng(0)).tolist()
+        [2, 0, 1]
     """
     order = shuffled(np.arange(len(difficulty)), rng)
     keys = np.where(np.isnan(difficulty), np.inf, difficulty).take(order)
@@ -43,8 +50,14 @@ def rank(
 def draw(pool: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """Draws `size` rows in shuffled passes over the pool, so that counts differ by at most 1.
 
-    >>> sorted(draw(np.array([4, 7]), 4, np.random.default_rng(0)).tolist())
-    [4, 4, 7, 7]
+    Args:
+        pool: Row numbers.
+        size: How many to draw; in a policy, `context.size`.
+        rng: In a policy, `context.rng`.
+
+    Example:
+        >>> sorted(draw(np.array([4, 7]), 4, np.random.default_rng(0)).tolist())
+        [4, 4, 7, 7]
     """
     if len(pool) == 0:
         raise ValueError("Cannot draw from an empty pool. Keep at least one row in it.")

@@ -100,6 +100,11 @@ class Record:
                 `correct`, `rival`, `margin`, `confidence` or `el2n`. docs/format.md lists those
                 of other tasks.
             epoch: Counted from 0, or from the end if negative.
+
+        Example:
+            ```python
+            last_losses = dynamics.values("loss", -1)
+            ```
         """
         self.require_epochs()
         recorded = self.epochs[epoch]
@@ -123,11 +128,29 @@ class Record:
         return recorded[name]
 
     def history(self, name: str) -> np.ndarray:
-        """All epochs of `values(name)`."""
+        """All epochs of `values(name)`.
+
+        Args:
+            name: A field, as in `values`.
+
+        Example:
+            ```python
+            margins = dynamics.history("margin")  # Epochs by examples.
+            ```
+        """
         return np.stack([self.values(name, epoch) for epoch in self._select(None)])
 
     def take(self: Self, rows: Any) -> Self:
-        """The record of some examples, given by distinct row numbers."""
+        """The record of some examples, given by distinct row numbers.
+
+        Args:
+            rows: Their places in this record.
+
+        Example:
+            ```python
+            first_class = dynamics.take(np.flatnonzero(dynamics.labels == 0))
+            ```
+        """
         self.require_epochs()
         ids, groups = pd.Index(self.ids[rows].to_numpy(), name="id"), self.run.input_groups
         groups = None if groups is None else groups[rows]
@@ -150,6 +173,11 @@ class Record:
             epochs: The epochs to use, such as `range(2)`. By default, all.
             loss_threshold: The loss below which `time_to_learn` counts an example as learned.
                 By default ln 2 for classifiers, and else the first epoch's median loss.
+
+        Example:
+            ```python
+            dynamics.scores(["aum", "forgetting_events"]).nsmallest(10, "aum")
+            ```
         """
         chosen = self._select(epochs)
         names = [names] if isinstance(names, str) else names or scores.available(self)
@@ -157,18 +185,46 @@ class Record:
         return self.run.identity.tag(pd.DataFrame(table, index=self.ids, copy=False))
 
     def difficulty(self, name: str, *, epochs: Iterable[int] | None = None) -> pd.Series:
-        """A score with its sign set so that higher is harder, as policies take it."""
+        """A score with its sign set so that higher is harder, as policies take it.
+
+        Args:
+            name: A column of `scores()`.
+            epochs: The epochs to use. By default, all.
+
+        Example:
+            ```python
+            policy = kc.policies.Paced(dynamics.difficulty("aum"))
+            ```
+        """
         values = scores.compute(self, name, self._select(epochs)).difficulty()
         return self.run.identity.series(values, name)
 
     def save(self, path: PathLike) -> None:
-        """Writes the record as one `.npz` file."""
+        """Writes the record as one `.npz` file.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            ```python
+            dynamics.save("run.npz")
+            ```
+        """
         self.require_epochs()
         storage.write_file(path, self.run, self.epochs)
 
     @classmethod
     def load(cls: type[Self], path: PathLike) -> Self:
-        """Opens a file from `save`, or a `save_dir`, whose epochs are then read on demand."""
+        """Opens a file from `save`, or a `save_dir`, whose epochs are then read on demand.
+
+        Args:
+            path: The file or the folder.
+
+        Example:
+            ```python
+            dynamics = kc.Dynamics.load("run")
+            ```
+        """
         path = Path(path)
         if not path.exists():
             raise StorageError(f"{path} does not exist. Pass a run's `save_dir` or a saved file.")
@@ -178,7 +234,18 @@ class Record:
     def from_logits(
         cls: type[Self], logits: Any, labels: Any, ids: Iterable[Any] | None = None
     ) -> Self:
-        """Makes a record from logits shaped (epochs, examples, classes). NaN means unobserved."""
+        """Makes a record from logits shaped (epochs, examples, classes). NaN means unobserved.
+
+        Args:
+            logits: What any training loop has collected.
+            labels: Each example's class; negative if it has none.
+            ids: A name for each example. By default, row numbers.
+
+        Example:
+            ```python
+            dynamics = kc.Dynamics.from_logits(np.stack(logits_by_epoch), y)
+            ```
+        """
         logits, labels = np.asarray(logits, "float64"), np.asarray(labels)
         if logits.ndim != 3 or labels.shape != logits.shape[1:2]:
             raise ValueError(
@@ -215,6 +282,15 @@ class Record:
 
         It is kept, so that a policy pays for each epoch once. As it follows from the record
         alone, a resumed run rebuilds it, and policies need no state of their own.
+
+        Args:
+            make: A class with a method `add(dynamics, epoch)`.
+            *args: Further arguments for it.
+
+        Example:
+            ```python
+            summary = context.dynamics.running(MeanLossByClass)
+            ```
         """
         key = (make, *args)
         summary, seen = self._summaries.pop(key, None) or (make(self, *args), 0)

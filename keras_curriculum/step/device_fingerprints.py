@@ -11,7 +11,8 @@ from keras_curriculum.data.fingerprints import Arithmetic
 
 
 class DeviceArithmetic(Arithmetic):
-    """
+    """The same arithmetic in `keras.ops`.
+
     Args:
         bits_of: Reads a `float32` tensor as `int32`, which `keras.ops` cannot.
     """

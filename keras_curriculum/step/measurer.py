@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,7 +83,9 @@ class Measurer:
         self.output_structure: Nest = None
         self.logit_layers = list(filter(squashing_of, dict.fromkeys(_nested_layers(model))))
         self._keeps_outputs = False
-        self._measure_in_step = functools.partial(self._measure, ops=ops)
+        self._measure_in_step: Callable[[Fields], Fields] = functools.partial(
+            self._measure, ops=ops
+        )
 
     @property
     def task(self) -> tasks.Task:

@@ -38,7 +38,8 @@ class Selection:
 
 @dataclass
 class RecordedStep:
-    """
+    """Weights a batch, trains on it with the model's own step, and measures its rows.
+
     Attributes:
         weigher: None leaves every batch as it is.
         is_required: Whether a step that shows no predictions is an error, or just not recorded.

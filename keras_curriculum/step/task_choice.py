@@ -11,6 +11,7 @@ from keras_curriculum.aliases import Batch, Fields, Tensor
 from keras_curriculum.data.batches import dense, leaves_of, split
 from keras_curriculum.errors import RecordingError
 from keras_curriculum.step.heads import Head, lined_up
+from keras_curriculum.step.loss_trials import rewards_closeness, rewards_the_given_class
 
 _MAX_TAGS_PER_POSITION = 512  # Beyond that the classes are a vocabulary.
 _MAX_REGRESSION_OUTPUTS = 64
@@ -19,7 +20,8 @@ _REGRESSION_LOSSES = ("error", "huber", "logcosh", "poisson")
 
 @dataclass(frozen=True)
 class TaskChoice:
-    """
+    """A model's task, and how to read its output.
+
     Attributes:
         head: The number of the head that the task is about.
         gives_probabilities: None if only the values can tell.
@@ -80,7 +82,14 @@ def _classifies(head: Head, squashing: str) -> bool:
     if kind.builtin:
         return kind.is_categorical or (kind.is_binary and squashing == "softmax")
     has_whole_labels = "int" in keras.backend.standardize_dtype(head.y_true.dtype)
-    return squashing == "softmax" or (head.is_sparse and has_whole_labels)
+    may_be_logits = head.is_sparse and has_whole_labels
+    return squashing == "softmax" or (may_be_logits and rewards_the_given_class(head))
+
+
+def _has_only_tags(sample: Batch, width: int) -> bool:
+    """False if the targets of that width are shares, such as the pixels of an image."""
+    targets = [dense(leaf) for leaf in leaves_of(split(sample)[1])] if sample is not None else []
+    return not any(((y > 0) & (y < 1)).any() for y in targets if y.shape[1:] == (width,))
 
 
 def _predicts_its_inputs(sample: Batch) -> bool:
@@ -106,14 +115,16 @@ def _task_of(head: Head, squashing: str, sample: Batch) -> tasks.Task:
     if sample is not None and _predicts_its_inputs(sample):
         return tasks.LossOnly()
     if _classifies(head, squashing):
-        is_tagging = rank == 3 and width <= _MAX_TAGS_PER_POSITION and len(head.y_true.shape) > 1
+        has_tag_per_step = rank == 3 and head.y_true.shape[1:2] == head.y_pred.shape[1:2]
+        is_tagging = has_tag_per_step and width <= _MAX_TAGS_PER_POSITION
         return tasks.Sequences() if is_tagging else tasks.LossOnly()
     builtin = head.kind.builtin
     if rank > 2 or width != (head.y_true.shape[-1] if len(head.y_true.shape) > 1 else 1):
         return tasks.LossOnly()
     if head.kind.is_binary or (not builtin and squashing == "sigmoid"):
-        return tasks.MultiLabel()
-    is_regression = not builtin or any(word in builtin for word in _REGRESSION_LOSSES)
+        return tasks.MultiLabel() if _has_only_tags(sample, width) else tasks.LossOnly()
+    is_known = any(word in builtin for word in _REGRESSION_LOSSES)
+    is_regression = is_known or (not builtin and rewards_closeness(head))
     return (
         tasks.Regression()
         if is_regression and width <= _MAX_REGRESSION_OUTPUTS
@@ -128,7 +139,8 @@ def choose_task(
     output: str | int | None,
     sample: Batch,
 ) -> TaskChoice:
-    """
+    """The task of the only output, of the only one that classifies, or of the user's choice.
+
     Args:
         squashings: For each head, "softmax" or "sigmoid" if it ends in one.
         names: For each head, the name and the position of its output.

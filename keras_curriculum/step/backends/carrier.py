@@ -76,6 +76,11 @@ class Carrier:
         return {name: a.take(positions, mode="clip") for name, a in self._planned.items()}
 
     @staticmethod
+    def outside_tracing() -> contextlib.AbstractContextManager[Any]:
+        """Inside it, operations on constants give their values at once."""
+        return contextlib.nullcontext()
+
+    @staticmethod
     def fused(function: Callable[..., Any]) -> Callable[..., Any]:
         """A function of large tensors, with its operations fused if the step's are not anyway."""
         return function

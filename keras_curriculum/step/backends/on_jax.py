@@ -47,6 +47,7 @@ def _without_optimizer(state: Any) -> Any:
 
 class JaxCarrier(Carrier):
     sees_loss_inputs = False
+    outside_tracing = staticmethod(jax.ensure_compile_time_eval)
     _state: Any = None
 
     def make_train_function(self) -> Callable[..., Any]:

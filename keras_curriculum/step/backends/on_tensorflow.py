@@ -133,6 +133,8 @@ class TensorFlowCarrier(Carrier):
             rows = rows[start : start + share]
         return map_leaves(lambda leaf: tf.gather(leaf, rows), values)
 
+    outside_tracing = staticmethod(tf.init_scope)
+
     @staticmethod
     def fused(function: Callable[..., Any]) -> Callable[..., Any]:
         return tf.function(function, jit_compile=True, autograph=False, reduce_retracing=True)
