@@ -4,12 +4,18 @@ import argparse
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import average_precision_score
 
 import keras_curriculum as kc
 from benchmarks import cells
 from benchmarks.workloads import Workload
 
+# The epochs to compare at. Shuffling also runs at the shorter budgets of `SHORTER`.
 BUDGETS = {
+    ("features", "clean"): (12,),
+    ("features", "aggregate"): (12,),
+    ("features", "random1"): (12,),
+    ("features", "worst"): (12, 24),
     ("fashion", "clean"): (6, 24),
     ("fashion", "uniform40"): (6, 24),
     ("fashion", "pair30"): (6, 24),
@@ -20,9 +26,12 @@ BUDGETS = {
     ("cifar", "worst"): (8, 24),
     ("letters", "clean"): (6, 24),
     ("letters", "uniform20"): (6, 24),
+    ("news", "clean"): (12,),  # No noise is added: its wrong labels are human.
+    ("adult", "clean"): (12,),
     ("imbalanced", "clean"): (12,),
     ("imbalanced", "uniform20"): (12,),
 }
+SHORTER = {"features": (3, 5), "fashion": (12,), "banking": (3, 6), "news": (1, 3)}
 POLICIES = {
     "auto": kc.policies.Auto,
     "leave_out_only": lambda: kc.policies.Auto(focus=False),
@@ -30,7 +39,7 @@ POLICIES = {
     "infobatch": kc.policies.InfoBatch,
     "self_paced": kc.policies.SelfPaced,
 }
-ARMS = ("shuffle", *POLICIES, "rho", "oracle")
+ARMS = ("shuffle", "generalized", *POLICIES, "rho", "oracle")
 RAREST_CLASS, IMBALANCE, RHO_KEEP, HOLDOUT_EPOCHS = 9, 50, 0.25, 3
 
 
@@ -48,6 +57,8 @@ def train(workload: Workload, epochs: int, policy: str, seed: int) -> tuple[Any,
     data = workload.data
     if policy == "shuffle":
         return workload.fit_plain(epochs), None
+    if policy == "generalized":
+        return workload.fit_generalized(epochs), None
     if policy in POLICIES:
         return workload.fit(epochs, POLICIES[policy](), seed)
     steps = workload.steps_per_epoch
@@ -72,7 +83,12 @@ def measure(
         model, curriculum = train(workload, epochs, policy, seed)
     correct, plain_cost = workload.correct(model), epochs * len(workload.data.y)
     logs = curriculum.dynamics.epochs[-1].logs if curriculum else {}
+    wrong, precision = workload.data.y != workload.data.y_true, np.nan
+    if policy == "auto" and wrong.any():
+        score = curriculum.dynamics.label_issues()["score"].sort_index()
+        precision = average_precision_score(wrong, score)
     return {
+        "average_precision": precision,
         "accuracy": 100 * correct.mean(),
         "rarest_recall": 100 * correct[workload.data.y_test == RAREST_CLASS].mean(),
         "forwarded": curriculum.examples_forwarded / plain_cost if curriculum else 1,
@@ -82,18 +98,21 @@ def measure(
 
 
 def main() -> None:
-    grid = cells.grid(
-        name=["fashion"], noise=["clean"], epochs=[12], policy=ARMS[:1], seed=cells.SEEDS
-    )
+    grid = []
     for (name, noise), epochs in BUDGETS.items():
-        arms = ARMS if name in ("fashion", "banking") else ("shuffle", "auto", "oracle")
+        arms = ARMS if name in ("fashion", "banking") else (*ARMS[:3], "oracle")
         arms = [arm for arm in arms if (arm, noise) != ("oracle", "clean")]
         grid += cells.grid(name=[name], noise=[noise], epochs=epochs, policy=arms, seed=cells.SEEDS)
+        shorter = [n for n in SHORTER.get(name, ()) if n not in epochs]
+        grid += cells.grid(
+            name=[name], noise=[noise], epochs=shorter, policy=["shuffle"], seed=cells.SEEDS
+        )
     results = cells.run_cells("auto", grid, measure, cells.parser(__doc__).parse_args())
     case = ["name", "noise", "epochs"]
     for column, digits, rows in (
         ("accuracy", 1, results),
         ("forwarded", 2, results),
+        ("average_precision", 3, results[results["policy"] == "auto"]),
         ("left_out", 1, results[results["policy"] == "auto"]),
         ("rarest_recall", 1, results[results["name"] == "imbalanced"]),
     ):

@@ -78,21 +78,53 @@ def banking(folder: Path) -> Split:
 
 
 @functools.cache
-def _cifar_images(folder: Path) -> Split:
-    def read(files: list[Path]) -> np.ndarray:
-        return (np.stack([np.asarray(Image.open(f)) for f in files]).astype("float32") - 120) / 64
+def news(folder: Path) -> Split:
+    train, test = (pd.read_csv(folder / "noisyag" / f"{part}.csv") for part in ("train", "test"))
+    tfidf = TfidfVectorizer(min_df=2, max_features=3000, dtype=np.float32).fit(train["text"])
+    x, x_test = (3 * tfidf.transform(part["text"]).toarray() for part in (train, test))
+    y, y_true, y_test = (c.to_numpy("int32") for c in (train["noisy"], train["true"], test["true"]))
+    return Split(x, y, y_true, x_test, y_test)
 
-    table = pd.read_csv(folder / "labels.csv")
-    test_files = sorted(folder.glob("test/*/*.jpg"))
-    y_test = np.unique([f.parent.name for f in test_files], return_inverse=True)[1]
+
+@functools.cache
+def adult(folder: Path) -> Split:
+    train, test = (pd.read_csv(folder / "adult" / f"{part}.csv") for part in ("train", "test"))
+    table, size = pd.concat([train, test]), len(train)
+    y = table.pop("income").str.startswith(">").to_numpy("int32")
+    numbers = table.select_dtypes("number").columns
+    table[numbers] = (table[numbers] - train[numbers].mean()) / train[numbers].std()
+    x = pd.get_dummies(table).to_numpy("float32")
+    return Split(x[:size], y[:size], y[:size], x[size:], y[size:])
+
+
+@functools.cache
+def cifar_pixels(folder: Path) -> Split:
+    def read(files: list[Path]) -> np.ndarray:
+        return np.stack([np.asarray(Image.open(file)) for file in files])
+
+    table = pd.read_csv(folder / "cifar10n" / "labels.csv")
+    test_files = sorted(folder.glob("cifar10n/test/*/*.jpg"))
+    y_test = np.unique([file.parent.name for file in test_files], return_inverse=True)[1]
     y = table["original"].to_numpy("int32")
-    x = read([folder / name for name in table["file"]])
+    x = read([folder / "cifar10n" / name for name in table["file"]])
     return Split(x, y, y, read(test_files), y_test.astype("int32"))
 
 
+def _cifar_labels(folder: Path, labels: str) -> np.ndarray:
+    return pd.read_csv(folder / "cifar10n" / "labels.csv")[labels].to_numpy("int32")
+
+
 def cifar(folder: Path, labels: str = "original") -> Split:
-    given = pd.read_csv(folder / "cifar10n" / "labels.csv")[labels].to_numpy("int32")
-    return replace(_cifar_images(folder / "cifar10n"), y=given)
+    pixels = cifar_pixels(folder)
+    x, x_test = ((part.astype("float32") - 120) / 64 for part in (pixels.x, pixels.x_test))
+    return replace(pixels, x=x, x_test=x_test, y=_cifar_labels(folder, labels))
+
+
+def features(folder: Path, labels: str = "original") -> Split:
+    """Reads what `python -m benchmarks.features` has built."""
+    with np.load(folder / "cifar10n" / "features.npz") as built:
+        y, y_true = _cifar_labels(folder, labels), _cifar_labels(folder, "original")
+        return Split(built["x"], y, y_true, built["x_test"], built["y_test"])
 
 
 @functools.cache

@@ -49,6 +49,7 @@ def measure(
 def main() -> None:
     arms: dict[str, Any] = {"tool": ["dynamics", "cleanlab"], "seed": cells.SEEDS}
     grid = [
+        *cells.grid(name=["features"], noise=["random1", "aggregate", "worst"], epochs=[5], **arms),
         *cells.grid(name=["cifar"], noise=["random1", "aggregate", "worst"], epochs=[8], **arms),
         *cells.grid(
             name=["banking"], noise=["clean", "uniform20", "uniform40"], epochs=[6, 24], **arms

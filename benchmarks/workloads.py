@@ -18,6 +18,9 @@ SETTINGS = {
     "fashion": (128, 1.5e-3, (512, 256)),
     "banking": (64, 1.5e-3, (256,)),
     "letters": (64, 3e-3, (256, 256)),
+    "news": (64, 1.5e-3, (256,)),
+    "adult": (128, 1e-3, (128, 64)),
+    "features": (128, 1e-3, (256,)),
     "cifar": (125, 4e-3, ()),
 }
 
@@ -96,9 +99,9 @@ class Workload:
     def load(
         cls, options: argparse.Namespace, name: str, noise: str = "clean", seed: int = 0
     ) -> "Workload":
-        if name == "cifar":
+        if name in ("cifar", "features"):
             labels = "original" if noise == "clean" else noise
-            return cls(name, datasets.cifar(options.data, labels), options.fast)
+            return cls(name, getattr(datasets, name)(options.data, labels), options.fast)
         return cls(name, getattr(datasets, name)(options.data).with_noise(noise, seed))
 
     def subset(self, rows: np.ndarray | slice) -> "Workload":
@@ -136,6 +139,14 @@ class Workload:
 
     def fit_plain(self, epochs: int) -> keras.Model:
         model = self.build_model(epochs * self.steps_per_epoch)
+        model.fit(self.plain_dataset(), epochs=epochs, shuffle=False, verbose=0)
+        return model
+
+    def fit_generalized(self, epochs: int) -> keras.Model:
+        """Plain `fit` with Keras's own loss for noisy labels (Zhang and Sabuncu 2018)."""
+        logits = self.build_model(epochs * self.steps_per_epoch)
+        model = keras.Sequential([logits, layers.Softmax()])
+        model.compile(logits.optimizer, keras.losses.CategoricalGeneralizedCrossEntropy(q=0.7))
         model.fit(self.plain_dataset(), epochs=epochs, shuffle=False, verbose=0)
         return model
 

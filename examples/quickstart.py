@@ -57,11 +57,11 @@ for name, policy in policies.items():
         curriculum.dataset, epochs=options.epochs, shuffle=False, verbose=0, callbacks=callbacks
     )
     records[name] = curriculum.dynamics
-    counts = curriculum.dynamics.counts
+    trained = curriculum.dynamics.counts * curriculum.dynamics.history("weight")
     results[name] = {
         "test accuracy": f"{model.evaluate(x_test, y_test, batch_size=500, verbose=0)[1]:.1%}",
         "steps": steps,
-        "trained on wrong labels": f"{counts[:, flipped].sum() / counts.sum():.1%}",
+        "trained on wrong labels": f"{trained[:, flipped].sum() / trained.sum():.1%}",
     }
 print("", pd.DataFrame(results).T.to_string(), sep="\n")
 

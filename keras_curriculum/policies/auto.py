@@ -1,27 +1,33 @@
-"""`Auto`: train on the labels that can be trusted, and most on those not yet learned."""
+"""`Auto`: shuffle until the model memorizes wrong labels, then weight each label by trust."""
 
 import numpy as np
+from scipy.special import expit
 
 from keras_curriculum.policies.base import Context, Plan, Policy
 from keras_curriculum.policies.drawing import draw, draw_at_rates
-from keras_curriculum.trust.trust import Reading, Trust
+from keras_curriculum.trust import onset
+from keras_curriculum.trust.model import Trust, has_verdicts
 
-_MAX_CONTRADICTED = 0.6  # A weaker model cannot tell wrong labels from its own errors.
-_DECISIVE_SHARPNESS = 2.0
-_LATEST_START = 1 / 3
-_EPOCHS_TO_FULL_TRUST = 8
-_BASE_RATE, _MAX_RATE, _BASE_ERROR = 0.25, 4.0, 0.03
+_FIRST_VERDICT = 2  # The first epoch begins untrained, so it takes two to know anything.
+_FOCUS_ENDS = 8
+_MAX_ERRORS_TO_FOCUS = 0.2  # Relative to the errors of guessing.
+_BASE_RATE, _MAX_RATE = 0.25, 4.0
 
 
 class Auto(Policy):
-    """Leaves out what `label_issues()` flags once labels prove noisy, and draws the rest by need.
+    """Weights each label by the probability that it is right, once wrong ones are being memorized.
 
-    It logs `estimated_noise` and `left_out`, as shares of the examples. On a task without one
-    class per example it judges no labels, and only draws by need. docs/auto.md explains it.
+    While the labels look clean, it draws the examples that are not yet learned more often. It
+    logs `estimated_noise` and `left_out`, as shares of the examples. docs/auto.md explains it.
 
     Args:
-        leave_out: Whether to leave doubted labels out.
-        focus: Whether to draw examples more often while they are not learned.
+        leave_out: Whether to take the weight off doubted labels.
+        focus: Whether a classifier on clean labels draws its hard examples more often.
+
+    Example:
+        ```python
+        curriculum = kc.Curriculum((x, y), 128, kc.policies.Auto(focus=False))
+        ```
     """
 
     weighted = True
@@ -30,62 +36,62 @@ class Auto(Policy):
         self.leave_out, self.focus = leave_out, focus
 
     def plan(self, context: Context) -> Plan:
-        dynamics, size = context.dynamics, context.num_examples
-        doubted = left_out = np.zeros(size, bool)
-        noise, focus = 0.0, self.focus and dynamics.num_epochs > 0
-        if dynamics.is_classifier and (trust := dynamics.running(Trust)).readings:
-            suspicion = trust.suspicion()
-            doubted, noise = trust.suspects(suspicion), trust.noise
-            may_leave_out = self.leave_out and trust.can_judge
-            if may_leave_out and (share := _share_to_leave_out(trust.readings, context)):
-                left_out = doubted if share == 1 else trust.suspects(suspicion, share)
-            elif trust.readings[-1].shows_noise:
-                focus = False  # High losses may be wrong labels, and no verdict is in yet.
-        logs = {"estimated_noise": noise, "left_out": float(left_out.mean())}
-        if not focus and not left_out.any():
-            return Plan(draw(np.arange(size), context.size, context.rng), logs=logs)
-        need = _need(context, ~left_out) if focus else np.ones(size, "float32")
-        need = np.where(doubted, np.minimum(need, 1), need)
-        rates = need * _filling_in(dynamics.labels, ~left_out) if left_out.any() else need
-        rows = draw_at_rates(rates, context.size, context.rng)
-        # Full importance weights would cancel the focus; these keep half of it.
-        weights = 1 / np.sqrt(need[rows])
-        return Plan(rows, weights / weights.mean(), np.flatnonzero(left_out), logs)
+        record = context.dynamics
+        logs = {"estimated_noise": 0.0, "left_out": 0.0}
+        if record.num_epochs and not has_verdicts(record):
+            return _shuffled(context, None, logs)
+        if record.num_epochs < _FIRST_VERDICT:
+            return self._watching(context, logs)
+
+        trust = record.running(Trust)
+        logs["estimated_noise"] = float(trust.verdicts.mean())
+        if not trust.shows_noise:
+            is_focused = self.focus and _may_focus(context, trust)
+            return _focused(context, logs) if is_focused else _shuffled(context, None, logs)
+        if not self.leave_out or not record.running(onset.Onset, context.seed).has_come:
+            return self._watching(context, logs)
+        logs["left_out"] = logs["estimated_noise"]
+        return _shuffled(context, expit(np.nan_to_num(trust.log_odds, nan=np.inf)), logs)
+
+    def _watching(self, context: Context, logs: dict[str, float]) -> Plan:
+        """Shuffling, but for the witnesses."""
+        if not self.leave_out:
+            return _shuffled(context, None, logs)
+        is_witness = onset.witnesses(context.num_examples, context.seed)
+        return _shuffled(context, (~is_witness).astype("float32"), logs)
 
 
-def _share_to_leave_out(readings: list[Reading], context: Context) -> float:
-    """A weak model's verdict improves with time, so it waits, but not into memorization."""
-    plain = [reading for reading in readings if not reading.left_out]
-    latest, epochs = plain[-1], context.dynamics.num_epochs
-    is_decisive = latest.sharpness > _DECISIVE_SHARPNESS
-    is_fading = latest.weight < max(reading.weight for reading in plain) / 2
-    if len(plain) == len(readings):
-        is_proven = epochs >= 2 and latest.contradicted <= _MAX_CONTRADICTED and latest.shows_noise
-        if not is_proven or not (is_decisive or is_fading or context.progress() >= _LATEST_START):
-            return 0
-    if is_decisive or is_fading or epochs >= _EPOCHS_TO_FULL_TRUST:
-        return 1
-    # A short run has little time to memorize, and loses more by hard examples that are left out.
-    return latest.noise / latest.contradicted
+def _shuffled(context: Context, weights: np.ndarray | None, logs: dict[str, float]) -> Plan:
+    """A row at weight 0 still passes through the step, so it is scored and can win trust back."""
+    rows = draw(np.arange(context.num_examples), context.size, context.rng)
+    if weights is None:
+        return Plan(rows, logs=logs)
+    # At a mean of 1, the loss keeps its balance with the regularizers and the learning rate.
+    return Plan(rows, weights.take(rows) / max(float(weights.mean()), 1e-3), logs=logs)
 
 
-def _need(context: Context, kept: np.ndarray) -> np.ndarray:
-    """How often to draw each example, relative to shuffling, from an error between 0 and 1."""
-    loss = context.difficulty("last_loss")
-    finite = np.isfinite(loss)
-    if context.dynamics.is_classifier:
-        error = -np.expm1(-np.maximum(loss, 0))
-    else:  # Such a loss has no natural scale, so the typical one sets it.
-        excess = loss - loss.min(where=finite, initial=0)
-        with np.errstate(invalid="ignore"):
-            error = excess / (excess + (np.median(excess[finite]) if finite.any() else 1))
-    # An example that was never seen needs training. One whose loss is no number does not.
-    error = _BASE_ERROR + np.where(np.isnan(loss), 1, np.where(finite, np.nan_to_num(error), 0))
-    return np.minimum(_BASE_RATE + (1 - _BASE_RATE) * error / error.mean(where=kept), _MAX_RATE)
+def _may_focus(context: Context, trust: Trust) -> bool:
+    """Focus speeds up learning, but memorizing too, and it would chase errors that are chance."""
+    record = context.dynamics
+    if not record.is_classifier or record.num_epochs >= _FOCUS_ENDS or not trust.can_judge:
+        return False
+    is_witness = onset.witnesses(context.num_examples, context.seed)
+    return (
+        not onset.is_memorizing(record, 1, is_witness)
+        and trust.predictions().errors_over_guessing < _MAX_ERRORS_TO_FOCUS
+    )
 
 
-def _filling_in(labels: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """Rates at which the kept examples of each class make up for those left out."""
-    classes = labels.astype("int32") + 1
-    rates = np.bincount(classes) / np.maximum(np.bincount(classes, kept), 1)
-    return kept * np.minimum(rates, _MAX_RATE).astype("float32")[classes]
+def _focused(context: Context, logs: dict[str, float]) -> Plan:
+    """Draws the examples by their last error."""
+    error = -np.expm1(-np.maximum(context.difficulty("last_loss"), 0))
+    known = ~np.isnan(error)
+    if not error.any(where=known):
+        return _shuffled(context, None, logs)
+    rates = np.minimum(_BASE_RATE + (1 - _BASE_RATE) * error / error.mean(where=known), _MAX_RATE)
+    # A row with no loss, as it is unlabelled or not yet seen, is drawn as under shuffling.
+    rates = np.where(known, rates / rates.mean(where=known), 1)
+    rows = draw_at_rates(rates, context.size, context.rng)
+    # Full importance weights would cancel the focus; these keep half of it.
+    weights = 1 / np.sqrt(rates.take(rows))
+    return Plan(rows, weights / weights.mean(), logs=logs)

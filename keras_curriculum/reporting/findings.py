@@ -6,7 +6,7 @@ import pandas as pd
 from keras_curriculum import tasks
 from keras_curriculum.record.record import Record
 from keras_curriculum.reporting.review import Review
-from keras_curriculum.trust.trust import Trust
+from keras_curriculum.trust.label_issues import can_judge
 
 FEW_EPOCHS = 3
 
@@ -32,7 +32,7 @@ def headline(review: Review) -> str:
             "The examples are ranked by mean loss. Only the loss is recorded for this task, so "
             "there is no verdict on its labels."
         )
-    if record.is_classifier and not record.running(Trust).can_judge:
+    if not can_judge(record):
         return (
             "The model errs too often to tell wrong labels from its own mistakes, so none is "
             "flagged. Train longer, or use a stronger model."

@@ -16,11 +16,17 @@ class Sequences(Task):
     name = "sequences"
 
     def measure(self, outputs: Tensor, targets: Tensor, counted: Tensor, ops: Ops) -> Fields:
-        values = {"given": targets, **class_values(outputs, targets, ops)}
-        position = ops.argmin(ops.where(counted, values["margin"], math.inf), axis=1)
-        kept = ("given", "rival", "margin", "confidence")
+        is_given = ops.expand_dims(targets, -1) == ops.arange(outputs.shape[-1], dtype="int32")
+        own = ops.take_along_axis(outputs, ops.expand_dims(targets, -1), axis=-1)[..., 0]
+        margins = own - ops.max(ops.where(is_given, -math.inf, outputs), axis=-1)
+        position = ops.argmin(ops.where(counted, margins, math.inf), axis=1)
+        # The other values take exponentials, which are dear, so only this position gets them.
+        logits = ops.take_along_axis(outputs, ops.reshape(position, (-1, 1, 1)), axis=1)[:, 0]
+        given = at_position(targets, position, ops)
+        values = class_values(logits, given, ops)
         return {
             "position": position,
             "length": ops.count_nonzero(counted, axis=1),
-            **{name: at_position(values[name], position, ops) for name in kept},
+            "given": given,
+            **{name: values[name] for name in ("rival", "margin", "confidence")},
         }

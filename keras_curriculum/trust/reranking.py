@@ -12,7 +12,7 @@ from scipy import optimize, sparse, special
 from keras_curriculum import tasks
 from keras_curriculum.decisions import Decisions
 from keras_curriculum.record.record import Record
-from keras_curriculum.trust.trust import Trust
+from keras_curriculum.trust import label_issues
 
 # The prior of each weight is normal, with a variance of 1 and, for a kind, a mean of 0. So a few
 # decisions change little. The results hardly depend on the two other means.
@@ -64,7 +64,7 @@ def _is_corrected_already(
 
 
 def _rivals(record: Record, issues: pd.DataFrame, rows: np.ndarray) -> np.ndarray | None:
-    return record.running(Trust).rival[rows] if record.is_classifier else None
+    return label_issues.rivals(record)[rows] if record.is_classifier else None
 
 
 def _kinds(record: Record, issues: pd.DataFrame, rivals: np.ndarray | None) -> list[np.ndarray]:

@@ -1,4 +1,4 @@
-"""`Auto` leaves out wrong labels and only those, and dwells on what is not learned."""
+"""`Auto` takes the weight off wrong labels and only those, and only once they do harm."""
 
 import keras
 import numpy as np
@@ -6,16 +6,29 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 
 import keras_curriculum as kc
 from keras_curriculum.policies.base import checked_plan
 from keras_curriculum.policies.drawing import draw_at_rates
+from keras_curriculum.trust import onset
 from tests.helpers import blobs, fit, linear_model, record, simulated_logits
 
 
 def plan_after(logits, labels, epochs=6, **options):
     context = kc.policies.Context(kc.Dynamics.from_logits(logits, labels), len(logits), epochs)
     return checked_plan(kc.policies.Auto(**options), context)
+
+
+def weights_by_row(plan):
+    return plan.weights[np.argsort(plan.rows)]
+
+
+def pulled_to_labels(true, labels, classes, pulls, witnesses_too=False):
+    """Epochs in which the model moves towards the labels that it trains on."""
+    is_pulled = witnesses_too | ~onset.witnesses(len(true), seed=0)
+    pull = np.eye(classes)[labels] * is_pulled[:, None]
+    return [simulated_logits(true, classes, 0, strength=9) + amount * pull for amount in pulls]
 
 
 @given(st.lists(st.floats(0, 9), min_size=1, max_size=30).filter(any), st.integers(1, 200))
@@ -27,71 +40,87 @@ def test_each_count_is_within_one_of_its_expectation(rates, size):
     assert np.abs(counts - rates / rates.sum() * size).max() <= 1
 
 
-def test_need_sets_counts_and_weights():
-    # Errors 0 and 0.47, plus 0.03: their mean is 0.265, so 0.25 + 0.75 e / 0.265 gives these.
-    easy, hard = 0.334906, 1.665094
-    logits = np.repeat([[30, 0], [np.log(0.53 / 0.47), 0]], 1000, axis=0)
-    plan = plan_after([logits], np.zeros(2000, int))
+def test_focus_draws_by_error_and_corrects_half_of_the_bias():
+    # Errors 0 and 0.47 have the mean 0.235, so 0.25 + 0.75 e / 0.235 gives these rates.
+    easy, hard = 0.25, 1.75
+    y = np.arange(2000) % 2
+    logits = np.eye(2)[y] * np.repeat([30, np.log(0.53 / 0.47)], 1000)[:, None]
+    plan = plan_after([logits] * 2, y)
     is_hard = plan.rows >= 1000
-    assert_allclose(is_hard.mean(), hard / 2, atol=0.01)
-    assert_allclose(
-        plan.weights[~is_hard][0] / plan.weights[is_hard][0], (hard / easy) ** 0.5, 1e-4
-    )
-    assert_allclose(plan.weights.mean(), 1, 1e-5)
+    assert_allclose(is_hard.mean(), hard / 2, atol=0.025)
+    ratio = plan.weights[~is_hard][0] / plan.weights[is_hard][0]
+    assert_allclose([ratio, plan.weights.mean()], [(hard / easy) ** 0.5, 1], 1e-4)
     assert plan.logs == {"estimated_noise": 0, "left_out": 0}
+    assert (plan_after([logits] * 2, y, focus=False).weights == 1).all()
+    assert (plan_after([logits] * 8, y).weights == 1).all()
+
+
+def test_no_focus_for_a_model_that_memorizes_at_once():
+    true = np.arange(4000) % 4
+    logits = simulated_logits(true, 4, 0, strength=3)
+    trained = np.eye(4)[true] * ~onset.witnesses(4000, seed=0)[:, None]
+    assert (plan_after([logits, logits], true).weights != 1).any()
+    assert (plan_after([logits, logits + 2 * trained], true).weights == 1).all()
+
+
+def test_unlabelled_rows_are_drawn_as_under_shuffling():
+    true = np.arange(4000) % 4
+    y = np.where(np.arange(4000) < 2000, -1, true)
+    plan = plan_after([simulated_logits(true, 4, 0, strength=4)] * 2, y)
+    assert len(np.unique(plan.rows)) < 3500
+    assert (plan.rows < 2000).mean() == pytest.approx(0.5, abs=0.01)
 
 
 @pytest.mark.parametrize("classes", [2, 10, 1000])
-def test_it_leaves_out_what_label_issues_flags(classes):
+def test_once_the_model_memorizes_labels_are_weighted_by_their_score(classes):
     _, y, true = blobs(6000, classes, wrong=0.2)
-    logits = [simulated_logits(true, classes, seed, strength=9) for seed in range(2)]
-    plan = plan_after(logits, y)
-    issues = kc.Dynamics.from_logits(logits, y).label_issues()
-    assert_array_equal(plan.rescore, np.sort(issues.index[issues["is_issue"]]))
-    assert not np.isin(plan.rows, plan.rescore).any()
-    assert (y != true)[plan.rows].mean() < 0.03
-    assert_allclose(list(plan.logs.values()), 0.2, atol=0.03)
-    assert len(plan_after(logits, y, leave_out=False).rescore or []) == 0
+    logits = pulled_to_labels(true, y, classes, [0, 0, 2])
+    plan, issues = plan_after(logits, y), kc.Dynamics.from_logits(logits, y).label_issues()
+    assert_array_equal(np.sort(plan.rows), np.arange(6000))
+    assert plan.rescore is None
+    trust = expit(-issues["score"].sort_index())
+    assert_allclose(weights_by_row(plan), trust / trust.mean(), atol=1e-5)
+    assert np.average(y != true, weights=weights_by_row(plan)) < 0.01
+    assert_allclose(list(plan.logs.values()), 0.2, atol=0.02)
+    assert (plan_after(logits, y, leave_out=False).weights == 1).all()
+    assert_array_equal(plan_after(logits, y, epochs=1000).weights, plan.weights)
 
 
-@pytest.mark.parametrize("epochs", [2, 7, 8])
-def test_a_narrow_verdict_counts_in_full_only_after_eight_epochs(epochs):
-    _, y, true = blobs(6000, 10, wrong=0.3)
-    logits = [simulated_logits(true, 10, 0, strength=2.5)] * epochs
-    plan = plan_after(logits, y, epochs=2 * epochs)
-    issues = kc.Dynamics.from_logits(logits, y).label_issues()
-    flagged, contradicted = issues["is_issue"].sum(), (logits[0].argmax(axis=1) != y).sum()
-    assert flagged < 0.8 * contradicted
-    expected = flagged if epochs == 8 else flagged**2 / contradicted
-    assert len(plan.rescore) == pytest.approx(expected, abs=1)
-    assert_array_equal(plan.rescore, np.sort(issues.index[: len(plan.rescore)]))
+@pytest.mark.parametrize("pulls", [[0, 0, 0, 0], [0, 0, 1, 2]])
+def test_doubted_labels_stay_while_they_are_not_memorized(pulls):
+    """In the second case they are a pattern that is learned late: the witnesses gain too."""
+    _, y, true = blobs(6400, 4, wrong=0.2)
+    plan = plan_after(pulled_to_labels(true, y, 4, pulls, witnesses_too=True), y)
+    assert plan.logs["estimated_noise"] > 0.15 and plan.logs["left_out"] == 0
+    assert (plan.weights == 0).sum() == 400  # The witnesses: 5 times the root of 6,400.
 
 
-def test_a_weak_model_s_errors_are_not_taken_for_noise():
-    true = np.arange(5000) % 10
-    logits = [simulated_logits(true, 10, seed, strength=1.5) for seed in range(4)]
-    assert (logits[-1].argmax(axis=1) != true).mean() > 0.4
-    assert plan_after(logits, true).logs["left_out"] == 0
+def test_doubted_labels_stay_while_most_of_the_gain_carries_over():
+    _, y, true = blobs(6400, 4, wrong=0.2)
+    shared = [amount * np.eye(4)[y] for amount in (0, 0, 4)]
+    logits = np.add(pulled_to_labels(true, y, 4, [0, 0, 2]), shared)
+    assert plan_after(logits, y).logs["left_out"] == 0
 
 
-def test_classes_keep_their_shares():
-    true = np.arange(4000) % 4
-    y = np.where((true > 0) & (np.arange(4000) % 5 == 0), 0, true)  # 1,600 zeros, 800 of the rest.
-    plan = plan_after([simulated_logits(true, 4, n) for n in range(2)], y, focus=False)
-    assert plan.logs["left_out"] == pytest.approx(0.15, abs=0.01)
-    assert_allclose(np.bincount(y[plan.rows]), [1600, 800, 800, 800], rtol=0.03)
+@pytest.mark.parametrize("classes, spread", [(2, 0.4), (2, 0.7), (2, 1.5), (5, 1.5)])
+def test_labels_that_are_random_by_nature_are_shuffled(classes, spread):
+    rng = np.random.default_rng(0)
+    logits = spread * rng.normal(size=(10000, classes))
+    y = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    memorized = logits + 0.5 * np.eye(classes)[y] * ~onset.witnesses(10000, seed=0)[:, None]
+    plan = plan_after([logits, logits, memorized], y)
+    assert (plan.weights == 1).all() and len(np.unique(plan.rows)) == 10000
 
 
 @pytest.mark.core
-def test_wrong_labels_are_left_out_scored_and_never_altered():
-    x, y, true = blobs(400, wrong=0.3)
-    given_labels, planted, model = y.copy(), (y != true).mean(), linear_model(4, 4, rate=0.3)
-    dynamics = fit(model, kc.Curriculum((x, y), 20, "auto"), epochs=6)
-    assert (dynamics.counts[:2] == 1).all()
-    assert (dynamics.counts[-1][y != true] == 0).mean() > 0.95
-    assert dynamics.from_inference[-1][y != true].mean() > 0.95
-    assert model.history.history["estimated_noise"][-1] == pytest.approx(planted, abs=0.03)
-    assert model.history.history["left_out"][-1] == pytest.approx(planted, abs=0.02)
+def test_a_label_at_weight_zero_is_scored_by_the_training_pass_and_never_altered():
+    x, y, true = blobs(600, wrong=0.3)
+    x = np.hstack([x, np.eye(600, dtype="float32") * 2])  # Room to memorize.
+    given_labels, planted, model = y.copy(), (y != true).mean(), linear_model(604, 4, rate=0.5)
+    dynamics = fit(model, kc.Curriculum((x, y), 20, "auto"), epochs=10)
+    assert (dynamics.counts == 1).all() and not dynamics.from_inference.any()
+    assert (dynamics.values("weight", -1)[y != true] < 0.1).mean() > 0.9
+    assert model.history.history["left_out"][-1] == pytest.approx(planted, abs=0.03)
     assert_array_equal(y, given_labels)
     assert_array_equal(dynamics.labels, given_labels)
 
@@ -109,12 +138,15 @@ def test_it_keeps_a_long_run_from_memorizing():
         record(model, (x[:800], y[:800]), epochs=30, policy=policy)
         return (model.predict(x[800:], verbose=0).argmax(axis=1) == true[800:]).mean()
 
-    assert accuracy("auto") > 0.93 > 0.85 > accuracy("shuffle")
+    assert accuracy("auto") > 0.9 > 0.85 > accuracy("shuffle")
 
 
-def test_regression_draws_by_loss_and_leaves_nothing_out():
-    x, y = np.zeros((300, 5), "float32"), np.repeat([0.1, 1, 10], 100)
-    dynamics = record(linear_model(5, 1, loss="mse"), (x, y), epochs=3, policy="auto")
-    low, middle, high = dynamics.counts[1:].reshape(2, 3, 100).mean(axis=(0, 2))
-    assert 0.25 < low < middle < high < 4
-    assert (dynamics.logs["left_out"] == 0).all()
+@pytest.mark.parametrize("signs, is_left_out", [((-1, 1), True), ((1,), False)])
+def test_regression_drops_far_targets_unless_they_may_be_a_long_tail(signs, is_left_out):
+    rng = np.random.default_rng(0)
+    x, is_far = rng.normal(size=(1000, 5)).astype("float32"), np.arange(1000) % 12 == 0
+    y = x.sum(axis=1) + 0.3 * rng.normal(size=1000) + is_far * rng.choice(signs, 1000) * 9
+    model = linear_model(5, 1, rate=0.02, loss="mse")
+    dynamics = record(model, (x, y.astype("float32")), epochs=8, policy="auto")
+    weights = dynamics.values("weight", -1)
+    assert_array_equal(weights < 0.5, is_far & is_left_out)

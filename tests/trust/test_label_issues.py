@@ -65,7 +65,7 @@ def test_a_rare_clean_class_does_not_fill_the_list():
     assert dynamics.scores()["correctness"][rare].mean() < 0.5
     assert flagged(dynamics)[rare].sum() <= 2
     assert flagged(dynamics)[y != true].mean() > 0.9
-    assert (dynamics.counts[:, rare].sum(axis=1) >= 16).all()
+    assert (dynamics.values("weight", -1)[rare] > 0.5).sum() >= 16
 
 
 @given(st.integers(0, 10**6))

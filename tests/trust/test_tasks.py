@@ -1,0 +1,131 @@
+"""Verdicts on regression, tags and sequences, from made-up outputs with planted mistakes."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import keras_curriculum as kc
+from keras_curriculum import tasks
+from keras_curriculum.record.epoch import EpochBuilder
+from keras_curriculum.record.ids import Identity, make_index
+from keras_curriculum.record.storage import Run
+from keras_curriculum.trust.label_issues import can_judge
+from tests.helpers import linear_model, record
+
+
+def record_of(task, outputs_by_epoch, targets, counted=None):
+    size = len(targets)
+    counted = np.ones(targets.shape, bool) if counted is None else counted
+    dynamics = kc.Dynamics(Run(Identity(make_index(None, size))))
+    for number, outputs in enumerate(outputs_by_epoch):
+        builder = EpochBuilder(dynamics.lasting)
+        fields = task.measure(outputs, targets, counted, np)
+        builder.add(np.arange(size), {"loss": np.ones(size), **fields})
+        dynamics.append(builder.build(np.ones(size, int), number, task.name))
+    return dynamics
+
+
+def issues_of(*arguments):
+    return record_of(*arguments).label_issues().sort_index()
+
+
+def flagged(issues):
+    return np.flatnonzero(issues["is_issue"]).tolist()
+
+
+def test_the_regression_score_is_the_error_in_typical_errors():
+    predictions = np.arange(9.0)[:, None]
+    targets = predictions + np.array([1, -1, 1, -1, 1, -1, 1, -1, 10])[:, None]
+    issues = issues_of(tasks.Regression(), [predictions] * 2, targets)
+    assert_allclose(issues["score"][[0, 8]], np.array([1, 10]) * np.log(2) - np.log(99), 1e-5)
+    assert flagged(issues) == [8]
+    assert issues.loc[8, ["given_label", "suggested_label"]].tolist() == [18, 8]
+
+
+def test_each_output_has_its_own_units_and_memorizing_hides_nothing():
+    rng = np.random.default_rng(0)
+    units, truth = np.array([1e-3, 1e5]), rng.normal(size=(500, 2))
+    targets = truth + rng.uniform(-0.2, 0.2, (500, 2))
+    targets[3, 0] += 4
+    targets[7, 1] -= 4
+    epochs = [units * truth] * 3 + [units * (targets + rng.uniform(-0.1, 0.1, (500, 2)))] * 20
+    issues = issues_of(tasks.Regression(), epochs, units * targets)
+    assert flagged(issues) == [3, 7]
+    assert issues["position"][[3, 7]].tolist() == [0, 1]
+    assert_allclose(issues["suggested_label"][7], 1e5 * truth[7, 1], 1e-5)
+
+
+def test_a_trifling_error_is_not_flagged_beside_exact_fits():
+    targets = np.arange(100.0)[:, None]
+    assert not flagged(issues_of(tasks.Regression(), [targets + 0.1 * (targets < 9)] * 2, targets))
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("loss", ["mse", "mae", "huber"])
+def test_regression_from_a_real_run(loss):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 5)).astype("float32")
+    y = x.sum(axis=1) + rng.uniform(-0.5, 0.5, 400).astype("float32")
+    y[[5, 50]] += 6, -6
+    dynamics = record(linear_model(5, 1, rate=0.1, loss=loss), (x, y), epochs=8)
+    assert flagged(dynamics.label_issues().sort_index()) == [5, 50]
+
+
+def test_a_tag_is_missing_or_surplus():
+    truth = np.eye(3)[np.arange(240) % 3]
+    targets = truth.copy()
+    targets[4, 2], targets[9, 0] = 1, 0
+    issues = issues_of(tasks.MultiLabel(), [16 * truth - 8] * 3, targets)
+    assert flagged(issues) == [4, 9]
+    columns = ["position", "given_label", "suggested_label"]
+    assert_array_equal(issues.loc[[4, 9], columns], [[2, 1, 0], [0, 0, 1]])
+
+
+def test_a_rare_tag_is_not_punished_for_being_rare():
+    rng = np.random.default_rng(0)
+    targets = (rng.random((2000, 6)) < [0.4] * 5 + [0.01]).astype(float)
+    logits = 12 * targets - 6
+    logits[:, 5] = np.where(targets[:, 5], -5.5, -8)
+    assert not flagged(issues_of(tasks.MultiLabel(), [logits] * 3, targets))
+
+
+def test_an_unusual_number_of_tags_is_suspect():
+    targets = np.eye(4)[np.arange(400) % 4]
+    logits = 8 * targets - 4
+    logits[:2, 3] = -3
+    targets[0], targets[1] = (0, 0, 0, 1), (0, 1, 0, 1)  # The same doubtful tag, alone or second.
+    logits[0, 0] = -4
+    score = issues_of(tasks.MultiLabel(), [logits] * 3, targets)["score"]
+    assert score[1] > score[0] + 3
+
+
+def tagged(size=300, length=12, strength=12):
+    rng = np.random.default_rng(0)
+    tags = rng.integers(5, size=(size, length))
+    return tags, strength * np.eye(5)[tags] + rng.normal(size=(size, length, 5))
+
+
+def test_the_wrong_position_is_named_and_padding_is_left_out():
+    tags, logits = tagged()
+    targets, counted = tags.copy(), np.arange(12) < np.full((300, 1), 9)
+    targets[:, 9:] = 0
+    targets[6, 4] = (tags[6, 4] + 1) % 5
+    memorized = [20 * np.eye(5)[targets]] * 20
+    issues = issues_of(tasks.Sequences(), [logits] * 3 + memorized, targets, counted)
+    assert flagged(issues) == [6]
+    columns = ["position", "given_label", "suggested_label"]
+    assert issues.loc[6, columns].tolist() == [4, targets[6, 4], tags[6, 4]]
+
+
+def test_a_long_sentence_is_not_suspect_for_its_length():
+    tags, logits = tagged(1000, 60, strength=5)
+    is_long = np.arange(1000) % 2 == 0
+    counted = np.arange(60) < np.where(is_long, 60, 5)[:, None]
+    score = issues_of(tasks.Sequences(), [logits] * 2, tags, counted)["score"]
+    assert is_long[score.nlargest(50).index].mean() <= 0.5
+
+
+def test_a_tagger_that_errs_in_most_sentences_gives_no_verdict():
+    tags, logits = tagged(strength=1)
+    dynamics = record_of(tasks.Sequences(), [5 * logits] * 3, tags)
+    assert not can_judge(dynamics) and not flagged(dynamics.label_issues())
