@@ -45,7 +45,7 @@ class Dynamics(Record):
             which stands in a column `mean_loss` as well, and there is no verdict.
 
         Example:
-            >>> dynamics = Dynamics.from_logits([[[3, 0], [2, 0], [1, 0]]], labels=[1, 1, 0])
+            >>> dynamics = Dynamics.from_logits([[[3, 0], [0, 2], [6, 0]]], labels=[1, 1, 0])
             >>> dynamics.label_issues().index.tolist()
             [0, 1, 2]
             >>> decided = pd.DataFrame({"decision": ["drop"]}, index=[0])

@@ -42,7 +42,7 @@ def test_regression_has_loss_scores_and_says_why_it_has_no_others():
         dynamics.scores(["aum"])
     issues = dynamics.label_issues()
     assert issues.index[0] == expected.argmax()
-    assert "mean_loss" in issues and not issues["is_issue"].any()
+    assert "position" in issues and "mean_loss" not in issues
 
 
 def test_multi_label():
