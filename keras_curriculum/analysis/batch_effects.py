@@ -13,7 +13,8 @@ from keras_curriculum.data.batches import map_leaves, split
 from keras_curriculum.data.examples import Examples
 from keras_curriculum.errors import check_count
 from keras_curriculum.step import backends
-from keras_curriculum.step.inference import Scorer, model_batches
+from keras_curriculum.step.inference import model_batches
+from keras_curriculum.step.scorer import Scorer
 
 
 @contextlib.contextmanager

@@ -25,7 +25,7 @@ from keras_curriculum.errors import check_count
 from keras_curriculum.files import PathLike
 from keras_curriculum.metrics import higher_is_better
 from keras_curriculum.policies import Policy, Shuffle
-from keras_curriculum.step.inference import Scorer
+from keras_curriculum.step.scorer import Scorer
 
 Arm = Policy | str | Callable[[int], Policy]
 

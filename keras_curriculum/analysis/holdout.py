@@ -15,7 +15,7 @@ from keras_curriculum.callbacks.curriculum import Curriculum
 from keras_curriculum.data.examples import Examples
 from keras_curriculum.errors import check_choice, check_count
 from keras_curriculum.policies import Context, Plan, Policy, draw
-from keras_curriculum.step.inference import Scorer
+from keras_curriculum.step.scorer import Scorer
 
 _VALIDATION_ROWS = 10_000
 

@@ -9,7 +9,8 @@ import pandas as pd
 from keras_curriculum.aliases import Data, Transform
 from keras_curriculum.data.examples import Examples
 from keras_curriculum.step.gradients import make_gradient_norms
-from keras_curriculum.step.inference import Scorer, rows_per_pass, run_on_rows
+from keras_curriculum.step.inference import rows_per_pass, run_on_rows
+from keras_curriculum.step.scorer import Scorer
 
 
 def teacher_scores(

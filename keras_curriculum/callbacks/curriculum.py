@@ -21,9 +21,9 @@ from keras_curriculum.files import PathLike
 from keras_curriculum.policies.base import Context, Plan, checked_plan
 from keras_curriculum.record.epoch import Epoch
 from keras_curriculum.step import distribution
-from keras_curriculum.step.inference import Scorer
 from keras_curriculum.step.patch import TrainFunctionPatch
 from keras_curriculum.step.recorded_step import Selection
+from keras_curriculum.step.scorer import Scorer
 from keras_curriculum.step.weights import checked_class_weight
 
 

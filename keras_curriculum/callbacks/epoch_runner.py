@@ -13,9 +13,9 @@ from keras_curriculum.errors import RecordingError
 from keras_curriculum.policies.base import Context, Plan
 from keras_curriculum.record.epoch import Epoch, EpochBuilder
 from keras_curriculum.step import backends, distribution
-from keras_curriculum.step.inference import Scorer
 from keras_curriculum.step.patch import TrainFunctionPatch
 from keras_curriculum.step.recorded_step import RecordedStep, Selection
+from keras_curriculum.step.scorer import Scorer
 
 HOW_TO_CALL = (
     "Pass `curriculum.dataset` to `fit` as it is, without `steps_per_epoch`, and leave the data "

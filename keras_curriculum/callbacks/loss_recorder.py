@@ -15,8 +15,8 @@ from keras_curriculum.data.examples import Examples
 from keras_curriculum.files import PathLike
 from keras_curriculum.record.epoch import Epoch, EpochBuilder
 from keras_curriculum.step import distribution
-from keras_curriculum.step.inference import Scorer
 from keras_curriculum.step.patch import TrainFunctionPatch
+from keras_curriculum.step.scorer import Scorer
 
 _DEFAULT_BATCH_SIZE = 32
 
@@ -93,9 +93,8 @@ class LossRecorder(RecordingCallback):
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
         with self._cleaning_up_after_errors():
             super().on_epoch_begin(epoch, logs)
-            if (
-                self._arrivals and not self._arrivals.patch.is_in_place
-            ):  # A callback compiled again.
+            was_compiled_again = self._arrivals and not self._arrivals.patch.is_in_place
+            if was_compiled_again:
                 self._make_scorer()
             self._arrivals = self._find_arrivals()
             if self._arrivals:
@@ -127,13 +126,14 @@ class LossRecorder(RecordingCallback):
         trained: Fields = batches.take(arrived, first[met]) if len(met) else {}
         batch_size = self._batch_size or (arrivals.batch_size if arrivals else None)
         inferred = self._scorer.observe(unmet, batch_size=batch_size) if len(unmet) else {}
+        trained, inferred = self._scorer.measurer.finish_together(trained, inferred)
         builder = EpochBuilder(self.dynamics.lasting)
-        parts = self._scorer.measurer.finish_together(trained, inferred)
-        if parts[1] and "sample_weight" in arrived and self._scorer.measurer.is_classifier:
-            parts[1]["sample_weight"] = _class_weights(arrived, parts[1]["label"])
-        for rows, fields in zip((met, unmet), parts, strict=True):
-            if fields:
-                builder.add(rows, fields)
+        if trained:
+            builder.add(met, trained)
+        if inferred and "sample_weight" in arrived and self._scorer.measurer.is_classifier:
+            inferred["sample_weight"] = _class_weights(arrived, inferred["label"])
+        if inferred:
+            builder.add(unmet, inferred)
         task = self._scorer.measurer.task.name
         built = builder.build(counts, epoch, task, by_inference=not len(met), inferred=first < 0)
         built.progress = (epoch + 1) / self.params["epochs"]

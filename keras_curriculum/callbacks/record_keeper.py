@@ -19,6 +19,8 @@ from keras_curriculum.step import distribution
 
 
 class RecordKeeper:
+    """Making one opens the run that `save_dir` holds, if it is on the same data."""
+
     def __init__(self, run: Run, save_dir: PathLike | None) -> None:
         self.dynamics = Dynamics(run)
         self._folder = None if save_dir is None else RunFolder(save_dir)

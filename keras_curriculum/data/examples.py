@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -140,16 +140,24 @@ class Examples:
         # Inputs that vary at random are not surveyed, and would all read as 0.
         return fingerprints.shared_groups(inputs) if inputs.any() else None
 
-    def targets_at_hand(self, target: int) -> np.ndarray | None:
-        """One of the flattened targets for all examples, if that takes no pass over the data."""
+    def targets_at_hand(self, target: int, reading: Callable[[Any], Any] = np.ravel) -> Any:
+        """One of the flattened targets for all examples, or None if that would take a pass.
+
+        The source's own serve if no transform changes them, as far as `reading` can tell.
+        """
         known, served = (batches.leaves_of(y) for y in (self.source.targets, self._probed_targets))
-        if len(known) != len(served) or not isinstance(known[target], np.ndarray):
+        if len(known) != len(served):
             return None
-        values, expected = known[target], batches.dense(served[target])
-        probed = values[self._probed_rows]
-        is_numeric = values.dtype != object and probed.size == expected.size
-        if not is_numeric or not np.allclose(probed.ravel(), expected.ravel(), 1e-6, 0, True):
-            return None  # A transform changes them.
+        values = known[target]
+        if not isinstance(values, np.ndarray) or values.dtype == object:
+            return None
+        own, expected = reading(values[self._probed_rows]), reading(batches.dense(served[target]))
+        if (
+            own is None
+            or own.shape != expected.shape
+            or not np.allclose(own, expected, 1e-6, 0, True)
+        ):
+            return None
         corrections = self.preparation.corrections
         if corrections is not None and corrections.target == target:
             values = corrections.apply_to_leaf(np.arange(len(values)), values)
@@ -171,7 +179,7 @@ class Examples:
         if target not in found and (target is not None or len(found) != 1):
             return None
         target = found[0] if target is None else target
-        if (at_hand := self.targets_at_hand(target)) is not None:
+        if (at_hand := self.targets_at_hand(target, class_labels)) is not None:
             labels = class_labels(at_hand)
         else:  # All examples must be read once.
             targets = (batches.leaves_of(batches.split(b)[1])[target] for b in self.read_all())

@@ -13,7 +13,14 @@ import numpy as np
 from keras_curriculum.aliases import Nest, Rows
 from keras_curriculum.data import batches, conversion, fingerprints, format_1, windows
 from keras_curriculum.data.padding import as_objects
-from keras_curriculum.data.source import BLOCK_BYTES, Source, bytes_per_row, columns_of, spaced_rows
+from keras_curriculum.data.source import (
+    BLOCK_BYTES,
+    Column,
+    Source,
+    bytes_per_row,
+    columns_of,
+    spaced_rows,
+)
 from keras_curriculum.data.survey import survey
 
 _RESHUFFLES = (
@@ -46,7 +53,8 @@ class Items(Source):
         self.survey = survey(self._first_pass())
         self._starts = np.cumsum([0, *self._sizes])
         self.num_examples = int(self._starts[-1])
-        self.targets = batches.concatenate(self._labels) if self._labels else None
+        if sum(map(batches.count_rows, self._labels)) == self.num_examples:
+            self.targets = batches.concatenate(self._labels)
 
     def _as_rows(self, item: Any) -> Nest:
         return batches.map_leaves(lambda leaf: leaf[None], _as_arrays(item))
@@ -87,14 +95,10 @@ class Items(Source):
     def _noted(self, waiting: list[Nest]) -> Nest:
         block = batches.concatenate(waiting)
         waiting.clear()
-        self.columns = keras.tree.map_structure(
-            lambda column, leaf: column.widened(leaf.shape[1:]), self.columns, block
-        )
+        self.columns = keras.tree.map_structure(_admitting, self.columns, block)
         if isinstance(block, tuple) and len(block) > 1:
             if all(leaf.size == len(leaf) for leaf in keras.tree.flatten(block[1])):
                 self._labels.append(batches.map_leaves(np.array, block[1]))
-            else:
-                self._labels.clear()
         leaves = zip(keras.tree.flatten(block), self._is_steady, strict=True)
         return keras.tree.pack_sequence_as(block, [a if steady else None for a, steady in leaves])
 
@@ -191,6 +195,12 @@ class Batches(Items):
         is_same = self._label_digests.setdefault(number, current) == current
         if not is_same or batches.count_rows(item) != self._sizes[number]:
             raise ValueError(_RESHUFFLES)
+
+
+def _admitting(column: Column, leaf: np.ndarray) -> Column:
+    """An item's 1 must not turn a later item's 1.5 into a whole number."""
+    dtype = conversion.standardized(np.zeros(0, np.result_type(column.dtype, leaf.dtype))).dtype
+    return Column(column.widened(leaf.shape[1:]).shape, dtype)
 
 
 def _as_arrays(item: Any) -> Nest:

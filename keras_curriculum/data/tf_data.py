@@ -50,3 +50,10 @@ def with_own_threads(dataset: tf.data.Dataset) -> tf.data.Dataset:
     options = tf.data.Options()
     options.threading.private_threadpool_size = max(2, os.cpu_count() or 1)
     return dataset.with_options(options)
+
+
+def densified(leaf: Any) -> tf.Tensor:
+    """A ragged or sparse tensor filled up with zeros; any other as it is."""
+    if isinstance(leaf, tf.SparseTensor):
+        return tf.sparse.to_dense(tf.sparse.reorder(leaf))
+    return leaf.to_tensor() if isinstance(leaf, tf.RaggedTensor) else leaf

@@ -5,10 +5,8 @@ and the last may even be variables. So `compute_loss` is run once more, while ev
 returns one value per example in place of its reduced value. Keras then adds those up as always.
 """
 
-import contextlib
 import inspect
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,10 +18,8 @@ from keras_curriculum.aliases import Nest, Tensor
 from keras_curriculum.data.batches import leaves_of, map_leaves, take
 from keras_curriculum.errors import RecordingError
 from keras_curriculum.step.heads import Head, LossKind, is_per_position
+from keras_curriculum.step.interception import intercepting
 from keras_curriculum.step.masks import mask_of, with_mask
-from keras_curriculum.step.substitution import replaced
-
-_ONE_AT_A_TIME = threading.RLock()
 
 
 @dataclass
@@ -35,33 +31,6 @@ class LossInputs:
     y_pred: Nest
     sample_weight: Nest = None
     training: bool = False
-
-
-@contextlib.contextmanager
-def _intercepting(model: keras.Model, instead: Callable[..., Tensor]) -> Iterator[None]:
-    """In this thread, calls to any loss go to `instead`, and the model has no regularizers."""
-    thread, is_inside_a_loss = threading.get_ident(), False
-
-    def call(loss: Any, y_true: Nest, y_pred: Nest, sample_weight: Tensor = None) -> Tensor:
-        nonlocal is_inside_a_loss
-        if is_inside_a_loss or threading.get_ident() != thread:
-            return keras_call(loss, y_true, y_pred, sample_weight)
-        is_inside_a_loss = True
-        try:
-            return instead(loss, y_true, y_pred, sample_weight)
-        finally:
-            is_inside_a_loss = False
-
-    def penalties(layer: keras.Layer) -> list[Tensor]:
-        return [] if threading.get_ident() == thread else keras_penalties.fget(layer)
-
-    with _ONE_AT_A_TIME:
-        keras_call, keras_penalties = keras.losses.Loss.__call__, type(model).losses
-        with (
-            replaced(keras.losses.Loss, __call__=call),
-            replaced(type(model), losses=property(penalties)),
-        ):
-            yield
 
 
 class ExampleLosses:
@@ -112,7 +81,7 @@ class ExampleLosses:
         if is_keras_own or "training" not in inspect.signature(compute_loss).parameters:
             del arguments["training"]
         try:
-            with _intercepting(self._model, by_example):
+            with intercepting(by_example):
                 return ops.cast(compute_loss(self._model, **arguments), "float32"), heads
         except ValueError as error:
             if isinstance(error.__cause__, RecordingError):  # Keras has wrapped it.

@@ -54,6 +54,19 @@ def _place(tensor: Tensor, nest: Nest) -> int | None:
     return next((n for n, leaf in enumerate(keras.tree.flatten(nest)) if leaf is tensor), None)
 
 
+def _facts_of(head: Head, inputs: LossInputs) -> HeadFacts:
+    shape = keras.tree.flatten(head.y_pred)[0].shape
+    return HeadFacts(
+        kind=head.kind,
+        reduction=head.loss.reduction,
+        loss_shape=tuple(head.values.shape),
+        output=_place(head.y_pred, inputs.y_pred),
+        target=_place(head.y_true, inputs.y),
+        output_rank=len(shape),
+        num_classes=shape[-1] if head.kind.is_categorical and head.is_sparse else None,
+    )
+
+
 def _run_test_step(model: keras.Model, batch: Batch) -> None:
     groups = (model.trainable_variables, model.non_trainable_variables, model.metrics_variables)
     values = tuple([variable.value for variable in group] for group in groups)
@@ -109,45 +122,37 @@ class Measurer:
     def decide(self, inputs: LossInputs, sighting: Sighting, sample: Batch = None) -> None:
         """Looks at the heads and settles the task. `sample` holds some real examples."""
         heads = self.losses(inputs)[1]
-        makers = [
-            next((n for n, (_, out) in sighting.squashed.items() if out is head.y_pred), None)
-            for head in heads
-        ]
-        squashings = ["" if n is None else squashing_of(self.logit_layers[n]) for n in makers]
-        self.heads = [self._facts(head, inputs) for head in heads]
+        self.heads = [_facts_of(head, inputs) for head in heads]
+        self.output_structure = keras.tree.map_structure(lambda _: 0, inputs.y_pred)
+        last_layers = [self._squashing_layer(head, sighting) for head in heads]
+        squashings = ["" if layer is None else squashing_of(layer) for layer in last_layers]
         known = _output_names(self.model, inputs.y_pred)
         names: Any = [() if h.output is None else (known[h.output], h.output) for h in self.heads]
         self.choice = choice = choose_task(heads, squashings, names, self._output, sample)
-        self.output_structure = keras.tree.map_structure(lambda _: 0, inputs.y_pred)
+        self.logit_layers = []
         if isinstance(choice.task, tasks.LossOnly):
-            self.logit_layers = []
             return
-        # A regression head may end in a sigmoid too, but its logits are not its predictions.
-        maker = None if isinstance(choice.task, tasks.Regression) else makers[choice.head]
-        self.logit_layers = [] if maker is None or sample is None else [self.logit_layers[maker]]
+        # A regression head may end in a sigmoid too, but its logits are not its predictions. And
+        # a step that is already running watches other layers than those that would be listed now.
+        wants_logits = not isinstance(choice.task, tasks.Regression) and sample is not None
+        if wants_logits and last_layers[choice.head] is not None:
+            self.logit_layers = [last_layers[choice.head]]
         shape = heads[choice.head].y_pred.shape
-        self._keeps_outputs = len(shape) == 1 or (
-            len(shape) == 2 and shape[1] * self._num_rows <= _MAX_KEPT_OUTPUTS
+        self._keeps_outputs = (
+            len(shape) <= 2 and math.prod(shape[1:]) * self._num_rows <= _MAX_KEPT_OUTPUTS
         )
         # Fusing costs a compilation for each shape, which only many outputs of one length repay.
         if self._has_fixed_length(shape) and math.prod(shape[1:]) >= _MIN_FUSED_OUTPUTS:
             self._measure_in_step = backends.current().fused(self._measure_in_step)
 
+    def _squashing_layer(self, head: Head, sighting: Sighting) -> keras.Layer | None:
+        """The layer whose softmax or sigmoid gave this head's very predictions."""
+        numbers = (n for n, (_, result) in sighting.squashed.items() if result is head.y_pred)
+        return next((self.logit_layers[n] for n in numbers), None)
+
     def _has_fixed_length(self, shape: tuple[int, ...]) -> bool:
         declared = [output.shape[1:] for output in getattr(self.model, "outputs", None) or ()]
         return len(shape) == 2 or (None not in shape[1:] and tuple(shape[1:]) in declared)
-
-    @staticmethod
-    def _facts(head: Head, inputs: LossInputs) -> HeadFacts:
-        shape = keras.tree.flatten(head.y_pred)[0].shape
-        num_classes = None
-        if head.kind.is_categorical and head.is_sparse:
-            num_classes = shape[-1]
-        places = _place(head.y_pred, inputs.y_pred), _place(head.y_true, inputs.y)
-        loss_shape = tuple(head.values.shape)
-        return HeadFacts(
-            head.kind, head.loss.reduction, loss_shape, *places, len(shape), num_classes
-        )
 
     def infer(self, batch: Batch) -> Fields:
         return self.observe(*self.predict(batch))
@@ -162,12 +167,12 @@ class Measurer:
         if heads and all(head.counted is not None for head in heads):
             present = [lined_up(head.counted, 1) for head in heads]
             fields["has_loss"] = functools.reduce(operator.or_, present)
-        is_measured = not isinstance(self.task, tasks.LossOnly)
+        # For the check of the labels. Those of a head whose outputs are kept are all kept too.
         for number, (head, facts) in enumerate(zip(heads, self.heads, strict=True)):
             if facts.num_classes and not (self._keeps_outputs and number == self.choice.head):
                 given = ops.where(lined_up(head.counted, len(head.classes.shape)), head.classes, -1)
                 fields[f"highest_label_{number}"] = lined_up(given, 1)
-        if not is_measured:
+        if isinstance(self.task, tasks.LossOnly):
             return fields
         logits = sighting.squashed[0][0] if self.logit_layers and sighting.squashed else None
         prepared = self.choice.prepare(heads[self.choice.head], logits)
@@ -199,7 +204,8 @@ class Measurer:
         A loss that is not a number becomes infinite, since NaN means that a row has no label.
         """
         fields = dict(observed)
-        loss = np.where(np.isnan(fields["loss"]), np.float32(np.inf), fields.pop("loss"))
+        loss = fields.pop("loss")
+        loss = np.where(np.isnan(loss), np.float32(np.inf), loss)
         loss = np.where(fields.pop("has_loss", True), loss, np.float32(np.nan))
         for number, head in enumerate(self.heads):
             if (highest := fields.pop(f"highest_label_{number}", None)) is not None:

@@ -34,6 +34,8 @@ def _times(first: Tensor, second: Tensor) -> Tensor:
 
 
 class Weigher:
+    """Gives a batch its weights, going by what the `Measurer` has seen of the model's losses."""
+
     def __init__(self, measurer: Measurer, class_weight: Mapping[int, float]) -> None:
         self._measurer = measurer
         # One entry at each end serves the classes that were given no weight.
@@ -67,15 +69,19 @@ class Weigher:
         return ops.take(ops.convert_to_tensor(self._class_weights, "float32"), places)
 
     def _for_heads(self, weights: Nest, y: Nest, by_row: Tensor | None) -> Nest:
+        """One tensor if it suits every loss, and else one for each output."""
         heads, targets = self._measurer.heads, keras.tree.flatten(y)
 
         def for_head(own: Tensor | None, head: HeadFacts | None) -> Tensor:
-            product = own if by_row is None else by_row if own is None else _times(own, by_row)
+            product = by_row if own is None else own
+            if own is not None and by_row is not None:
+                product = _times(own, by_row)
             if product is None or is_per_position(product):
                 return product
             product = lined_up(product, len(head.loss_shape) if head else 1)
-            divides_by_weights = head is not None and head.reduction == "mean_with_sample_weight"
-            if own is None and divides_by_weights and head and head.target is not None:
+            if head is None or head.target is None:
+                return product
+            if own is None and head.reduction == "mean_with_sample_weight":
                 # Without weights Keras would divide by the number of positions.
                 like = lined_up(targets[head.target], len(head.loss_shape))
                 product = product * ops.ones_like(like, dtype="float32")

@@ -59,7 +59,7 @@ def recorded(model, data, *inputs, epochs=2, **options):
 @pytest.mark.filterwarnings("ignore:.*(shuffle|ran out of data)")
 def test_every_row_is_recorded_from_the_training_pass(inputs):
     model = linear_model()
-    dynamics = recorded(model, (X, Y), *inputs(), class_weight={1: 3.0})
+    dynamics = recorded(model, (X, Y), *inputs(), class_weight={0: 1.0, 1: 3.0, 2: 1.0})
     assert_allclose(dynamics.loss, [cross_entropy(model, X, Y)] * 2, atol=1e-5)
     assert_array_equal(dynamics.counts, np.ones((2, 103)))
     assert_array_equal(dynamics.sample_weights, np.where(Y == 1, 3, 1))
@@ -82,7 +82,9 @@ def test_held_out_and_nearly_equal_rows_are_scored_by_inference():
     x, y = X.copy(), Y.copy()
     x[3, 4], y[5] = np.nextafter(x[3, 4], 9), (y[5] + 1) % 3
     model = linear_model(steps_per_execution=2)
-    dynamics = recorded(model, (X, Y), x, y, validation_split=0.2, class_weight={1: 3.0})
+    dynamics = recorded(
+        model, (X, Y), x, y, validation_split=0.2, class_weight={0: 1.0, 1: 3.0, 2: 1.0}
+    )
     assert_array_equal(dynamics.sample_weights, np.where(Y == 1, 3, 1))
     is_met = (np.arange(103) < 82) & ~np.isin(np.arange(103), [3, 5])
     assert_array_equal(dynamics.counts, [is_met] * 2)

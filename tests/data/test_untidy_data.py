@@ -197,3 +197,14 @@ def test_a_sorted_stream_is_copied_only_if_it_fits_and_shows_progress(monkeypatc
     assert dict(zip(x[:, 0], served, strict=True)) == {
         a: t.encode() for a, t in zip(X[:, 0], texts, strict=True)
     }
+
+
+def test_a_whole_number_in_the_first_item_does_not_round_the_others():
+    items = stored_data.Indexed(X[:3], [1, 1.5, 2.25])
+    assert next(Examples(items, 3).read_all())[1].tolist() == [1, 1.5, 2.25]
+
+
+def test_the_classes_of_a_one_hot_folder_are_known_without_decoding(photos):
+    examples = Examples(kc.sources.ImageFolder(photos, label_mode="categorical", image_size=4), 8)
+    (photos / "a/02.png").unlink()
+    assert examples.labels().tolist() == [0] * 20 + [1] * 20

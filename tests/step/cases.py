@@ -66,7 +66,7 @@ class Case:
         self.x, self.y = self._inputs(), self._targets()
         has_classes = kind in ("sparse", "one_hot", "binary")
         weighting = self.pick("none", "rows", "classes" if has_classes else "none")
-        self.class_weight = {0: 0.5, 1: 4.0} if weighting == "classes" else None
+        self.class_weight = {0: 0.5, 1: 4.0, 2: 1.0} if weighting == "classes" else None
         self.weights = None
         if self.padding == "weights":
             self.weights = (self.is_token * rng.uniform(0.5, 2, (SIZE, 1))).astype("float32")

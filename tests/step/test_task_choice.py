@@ -9,7 +9,7 @@ from keras import layers, losses, ops
 
 import keras_curriculum as kc
 from keras_curriculum.data.examples import Examples
-from keras_curriculum.step.inference import Scorer
+from keras_curriculum.step.scorer import Scorer
 
 pytestmark = pytest.mark.core
 RNG = np.random.default_rng(0)

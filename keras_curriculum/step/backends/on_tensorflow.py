@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
 from keras_curriculum.data import fingerprints
 from keras_curriculum.data.batches import leaves_of, map_leaves
-from keras_curriculum.data.pipeline import densified
+from keras_curriculum.data.tf_data import densified
 from keras_curriculum.step.backends.carrier import Carrier, Inference
 from keras_curriculum.step.device_fingerprints import DeviceArithmetic
 from keras_curriculum.step.packing import Packer
