@@ -12,6 +12,7 @@ import numpy as np
 
 from keras_curriculum.aliases import Nest, Rows
 from keras_curriculum.data import batches, conversion, fingerprints, format_1, windows
+from keras_curriculum.data.labels import small_labels
 from keras_curriculum.data.padding import as_objects
 from keras_curriculum.data.source import (
     BLOCK_BYTES,
@@ -96,9 +97,8 @@ class Items(Source):
         block = batches.concatenate(waiting)
         waiting.clear()
         self.columns = keras.tree.map_structure(_admitting, self.columns, block)
-        if isinstance(block, tuple) and len(block) > 1:
-            if all(leaf.size == len(leaf) for leaf in keras.tree.flatten(block[1])):
-                self._labels.append(batches.map_leaves(np.array, block[1]))
+        if (labels := small_labels(block)) is not None:
+            self._labels.append(labels)
         leaves = zip(keras.tree.flatten(block), self._is_steady, strict=True)
         return keras.tree.pack_sequence_as(block, [a if steady else None for a, steady in leaves])
 

@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from keras_curriculum.aliases import Batch, Nest
+from keras_curriculum.data.batches import leaves_of, map_leaves
+
 
 def class_labels(y: Any) -> np.ndarray | None:
     """Each example's class, from sparse or one-hot targets; None if these are not classes.
@@ -20,6 +23,13 @@ def class_labels(y: Any) -> np.ndarray | None:
     if y.dtype.kind == "f" and not (np.isfinite(y).all() and np.array_equal(y, np.round(y))):
         return None
     return np.maximum(y.astype("int32"), -1) if y.max() < 2**24 else None
+
+
+def small_labels(block: Batch) -> Nest:
+    """A copy of a block's targets if each is one number, so that all can be kept; else None."""
+    y = block[1] if isinstance(block, tuple) and len(block) > 1 else None
+    is_small = all(leaf.size == len(leaf) and leaf.dtype != object for leaf in leaves_of(y))
+    return map_leaves(np.array, y) if is_small else None
 
 
 def is_grouped(labels: np.ndarray) -> bool:

@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras_curriculum.aliases import Nest, Rows
 from keras_curriculum.data import batches, conversion, fingerprints, format_1, windows
 from keras_curriculum.data.copies import StreamCopy, spool
-from keras_curriculum.data.labels import is_grouped
+from keras_curriculum.data.labels import is_grouped, small_labels
 from keras_curriculum.data.source import BLOCK_BYTES, Source, bytes_per_row, columns_of, spaced_rows
 from keras_curriculum.data.survey import survey
 from keras_curriculum.data.tf_data import map_whole, with_own_threads
@@ -146,9 +146,8 @@ class Stream(Source):
                 sizes.append(bytes_per_row(chunk) * batches.count_rows(chunk))
                 total += sizes[-1]
                 kept[:] = [*kept, chunk] if total <= MEMORY_BYTES else []
-                y = chunk[1] if isinstance(chunk, tuple) and len(chunk) > 1 else None
-                if y is not None and all(map(_is_one_number, keras.tree.flatten(y))):
-                    labels.append(batches.map_leaves(np.array, y))
+                if (own_labels := small_labels(chunk)) is not None:
+                    labels.append(own_labels)
                 yield chunk
 
         self.survey = survey(chunks())
@@ -217,7 +216,3 @@ class Stream(Source):
 
     def version_1_fingerprint(self) -> str:
         return format_1.of_stream(self._examples)
-
-
-def _is_one_number(leaf: np.ndarray) -> bool:
-    return leaf.size == len(leaf) and leaf.dtype != object
