@@ -103,6 +103,15 @@ def test_imbalanced_table(tmp_path):
         assert names[int(example["given"])] == outcome[int(example["id"])]
 
 
+def test_token_tagging(tmp_path):
+    rows = [("play some jazz", "O O genre"), ("call ann", "O name")] * 200
+    table = pd.DataFrame([("call ann now", "O genre O"), *rows], columns=["tokens", "tags"])
+    table.to_csv(tmp_path / "t.csv", index=False)
+    assert "'ann' is genre" in run_example("token_tagging", tmp_path, "t.csv")
+    first = examples_on(tmp_path / "runs/tagging.html")[0][0]
+    assert (first["tokens"], first["position"]) == (["call", "ann", "now"], 1)
+
+
 def test_highway(tmp_path):
     output = run_example("highway", tmp_path, "--depth", 2)
     for policy in ("paced", "rho_loss"):

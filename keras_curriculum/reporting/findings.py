@@ -123,14 +123,11 @@ def about_learning(review: Review, scores: pd.DataFrame) -> list[str]:
 
 
 def about_policy(record: Record) -> list[str]:
-    logs, policy = record.epochs[-1].logs, record.run.policy
-    if "estimated_noise" in logs and isinstance(record.task, tasks.LossOnly):
-        return ["Auto cannot judge this task's labels, so it left nothing out."]
-    if "estimated_noise" in logs:
-        return [
-            f"Going into the last epoch, Auto estimated {logs['estimated_noise']:.1%} wrong labels "
-            f"and left {logs['left_out']:.1%} of the examples out."
-        ]
-    if policy not in (None, "Shuffle") and "data_share" in logs:
-        return [f"In the last epoch, {policy} trained on {logs['data_share']:.0%} of the examples."]
+    logs = record.epochs[-1].logs
+    if "left_out" in logs and isinstance(record.task, tasks.LossOnly):
+        return ["The policy cannot judge this task's labels, so it left nothing out."]
+    if "left_out" in logs:
+        return [f"In the last epoch, the policy left out {logs['left_out']:.1%} of the labels."]
+    if logs.get("data_share", 1) < 1:
+        return [f"The last epoch trained on {logs['data_share']:.0%} of the examples."]
     return []

@@ -58,7 +58,7 @@ def write_report(
         ],
         content=page_content(review, data, listed, scores),
         figures=_figures(record, review.issues, extra, review.class_names),
-        suggest_auto=review.has_labels and record.run.policy != "Auto",
+        suggest_auto=review.has_labels and "left_out" not in record.epochs[-1].logs,
         style=_source("page.css"),
         script=script,
         # The page's security policy lets this script run, and no other.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
+from tensorboard.plugins.histogram import metadata
 
 from keras_curriculum.files import PathLike
 from keras_curriculum.record.record import Record
@@ -13,7 +14,7 @@ from keras_curriculum.reporting.naming import class_namer
 from keras_curriculum.reporting.review import Review
 
 _MAX_CLASS_CURVES = 100
-_MAX_HISTOGRAM_VALUES = 200_000
+_NUM_BUCKETS = 30
 
 
 class Board:
@@ -30,11 +31,12 @@ class Board:
 
 
 def histogram(tag: str, values: np.ndarray) -> None:
-    """TensorBoard needs memory for every value times every bucket, so many values are sampled."""
-    values = values[np.isfinite(values)]
-    if len(values) > _MAX_HISTOGRAM_VALUES:
-        values = np.random.default_rng(0).choice(values, _MAX_HISTOGRAM_VALUES)
-    tf.summary.histogram(tag, values)
+    """As `tf.summary.histogram`, which is slow and needs memory for every value times bucket."""
+    values = values[np.isfinite(values)].astype("float64")
+    low, high = (values.min(), values.max()) if values.size else (0, 0)
+    edges = np.linspace(low, high, _NUM_BUCKETS + 1)  # Equal values get buckets of no width.
+    buckets = np.stack([edges[:-1], edges[1:], np.histogram(values, edges)[0]], axis=1)
+    tf.summary.write(tag, buckets, metadata=metadata.create_summary_metadata(None, None))
 
 
 def _as_text(value: object) -> str:

@@ -38,13 +38,14 @@ def rerank(record: Record, issues: pd.DataFrame, decisions: Decisions) -> pd.Dat
     # Of a review that the run has trained on, only the kept rows are left, which would mislead.
     was_trained_on = is_stale.any() or not np.isin(decisions.dropped, source_rows).all()
     if is_wrong.any() or (teaches.any() and not was_trained_on):
-        rivals = _rivals(record, issues, rows)
+        has_classes = isinstance(record.task, tasks.Classes | tasks.Sequences)
+        rivals = label_issues.rivals(record)[rows] if has_classes else None
         features = _features(record, issues, rivals)
         weights = _fit(features[teaches], is_wrong)
         log_odds = features @ weights
         table["score"] = np.where(has_score, log_odds, np.nan).astype("float32")
         if rivals is not None:
-            is_bad_kind = features[:, 2:] @ weights[2:] > 0
+            is_bad_kind = features[:, 3:] @ weights[3:] > 0
             now_doubted = has_score & is_bad_kind & (log_odds > 0) & (rivals >= 0)
             table["suggested_label"] = table["suggested_label"].mask(now_doubted, rivals)
         order = np.argsort(-np.where(has_score, log_odds, np.nan), kind="stable")
@@ -61,10 +62,6 @@ def _is_corrected_already(
     new_labels = np.full(record.run.identity.source_size, -1)
     new_labels[decisions.relabelled] = decisions.labels
     return is_relabelled & (new_labels[source_rows] == issues["given_label"].to_numpy())
-
-
-def _rivals(record: Record, issues: pd.DataFrame, rows: np.ndarray) -> np.ndarray | None:
-    return label_issues.rivals(record)[rows] if record.is_classifier else None
 
 
 def _kinds(record: Record, issues: pd.DataFrame, rivals: np.ndarray | None) -> list[np.ndarray]:
@@ -85,11 +82,12 @@ def _pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _features(record: Record, issues: pd.DataFrame, rivals: np.ndarray | None) -> sparse.csr_matrix:
-    """A constant, the first ranking, and a column for each kind of suspect."""
+    """A constant, the first ranking, the ranking by mean loss, and a column for each kind."""
     size = len(issues)
-    # As a normal quantile, the place in the ranking has the same scale for every task and model.
-    doubt = special.ndtri(1 - (np.arange(size) + 0.5) / size)
-    columns = [sparse.csr_matrix(np.stack([np.ones(size), doubt], axis=1))]
+    by_loss = record.difficulty("mean_loss").loc[issues.index].rank(na_option="top")
+    # As a normal quantile, a place in a ranking has the same scale for every task and model.
+    places = [special.ndtri((rank - 0.5) / size) for rank in (np.arange(size, 0, -1), by_loss)]
+    columns = [sparse.csr_matrix(np.stack([np.ones(size), *places], axis=1))]
     for kind in _kinds(record, issues, rivals):
         numbers, _ = pd.factorize(kind)
         columns.append(sparse.csr_matrix((np.ones(size), (np.arange(size), numbers))))
@@ -97,7 +95,7 @@ def _features(record: Record, issues: pd.DataFrame, rivals: np.ndarray | None) -
 
 
 def _fit(features: sparse.csr_matrix, is_wrong: np.ndarray) -> np.ndarray:
-    """The weights. Kinds get theirs only if that predicts decisions that the fit has not seen."""
+    """The weights. All but the first two stay 0 unless they help to predict held-out decisions."""
     used = np.union1d([0, 1], features.indices)  # Kinds that nobody has reviewed stay at 0.
     with_kinds, without = features[:, used], features[:, :2]
     gains = _held_out_losses(without, is_wrong) - _held_out_losses(with_kinds, is_wrong)

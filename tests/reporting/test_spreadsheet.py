@@ -66,7 +66,7 @@ def test_a_run_on_part_of_the_data_takes_the_whole_and_the_same_decisions(tmp_pa
     for data in (texts, texts[2:280], pd.Series(texts)):
         part.export_issues(tmp_path / "i.csv", data=data, decisions=decided)
         written = read(tmp_path / "i.csv")
-        assert (written[0]["id"], written[0]["text"]) == ("3", "text 3")
+        assert all(row["text"] == f"text {row['id']}" for row in written[:277])
         assert {row["id"] for row in written if row["decision"]} == {"0", "1", "2"}
     assert '"text 3"' in part.report(tmp_path / "r.html", texts, decisions=decided).read_text()
     with pytest.raises(ValueError, match="278 recorded examples, or all 300"):
