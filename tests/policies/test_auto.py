@@ -95,6 +95,11 @@ def test_doubted_labels_stay_while_they_are_not_memorized(pulls):
     assert (plan.weights == 0).sum() == 400  # The witnesses: 5 times the root of 6,400.
 
 
+def test_doubted_labels_stay_while_the_lead_over_the_witnesses_is_slight():
+    _, y, true = blobs(6400, 4, wrong=0.2)
+    assert plan_after(pulled_to_labels(true, y, 4, [0, 0, 0.2]), y).logs["left_out"] == 0
+
+
 def test_doubted_labels_stay_while_most_of_the_gain_carries_over():
     _, y, true = blobs(6400, 4, wrong=0.2)
     shared = [amount * np.eye(4)[y] for amount in (0, 0, 4)]

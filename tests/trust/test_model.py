@@ -93,7 +93,7 @@ def test_a_few_wrong_labels_show_as_agreement_that_levels_off():
     margins = 3 * np.random.default_rng(1).normal(size=20000)
     assert mistakes.show_noise(two_classes(margins, 0.04))
     assert not mistakes.show_noise(two_classes(margins, 0))
-    assert not mistakes.show_noise(two_classes(margins, 0.004))  # Too few to matter.
+    assert not mistakes.show_noise(two_classes(margins, 0.009))  # Too few to matter.
 
 
 def test_wrong_labels_show_when_the_model_has_learned_their_rate():
@@ -118,3 +118,16 @@ def test_any_record_gives_a_score_for_just_the_rows_that_were_observed(seed, siz
     assert dynamics.running(Trust).can_judge or not issues["is_issue"].any()
     plan = kc.policies.Auto().plan(kc.policies.Context(dynamics, 3, 9))
     assert plan.weights is None or np.isfinite(plan.weights).all()
+
+
+def test_a_single_contradiction_does_not_sharpen_the_margins():
+    labels = np.arange(300) % 3
+    sample = mistakes.Predictions(np.r_[1, labels[1:]], labels, np.linspace(1, 0.9, 300))
+    assert mistakes.sharpness(sample) < 1.5
+
+
+def test_among_equally_strong_epochs_the_later_one_counts_for_more():
+    y = np.arange(4) % 2
+    logits = np.eye(2)[y] * np.array([9.0, 1, 6])[:, None, None]
+    margin = kc.Dynamics.from_logits(logits, y).running(Trust).case.margin
+    assert_allclose(margin, (2 * 1 + 3 * 6) / 5, 1e-4)

@@ -129,3 +129,12 @@ def test_a_tagger_that_errs_in_most_sentences_gives_no_verdict():
     tags, logits = tagged(strength=1)
     dynamics = record_of(tasks.Sequences(), [5 * logits] * 3, tags)
     assert not can_judge(dynamics) and not flagged(dynamics.label_issues())
+
+
+def test_a_doubtful_tag_is_flagged_only_where_wrong_tags_are_common():
+    tags, logits = tagged()
+    logits[0, 0] = 4.5 * np.eye(5)[(tags[0, 0] + 1) % 5]
+    noisy = tags.copy()
+    noisy[100:160, 3] = (tags[100:160, 3] + 1) % 5
+    assert 0 not in flagged(issues_of(tasks.Sequences(), [logits] * 2, tags))
+    assert 0 in flagged(issues_of(tasks.Sequences(), [logits] * 2, noisy))
