@@ -90,7 +90,7 @@ def two_classes(margins, flip_rate):
 
 
 def test_a_few_wrong_labels_show_as_agreement_that_levels_off():
-    margins = 3 * np.random.default_rng(1).normal(size=20000)
+    margins = 3 * np.random.default_rng(1).normal(size=200_000)
     assert mistakes.show_noise(two_classes(margins, 0.04))
     assert not mistakes.show_noise(two_classes(margins, 0))
     assert not mistakes.show_noise(two_classes(margins, 0.009))  # Too few to matter.
