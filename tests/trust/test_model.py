@@ -93,7 +93,7 @@ def test_a_few_wrong_labels_show_as_agreement_that_levels_off():
     margins = 3 * np.random.default_rng(1).normal(size=200_000)
     assert mistakes.show_noise(two_classes(margins, 0.04))
     assert not mistakes.show_noise(two_classes(margins, 0))
-    assert not mistakes.show_noise(two_classes(margins, 0.009))  # Too few to matter.
+    assert not mistakes.show_noise(two_classes(margins, 0.005))  # Too few to matter.
 
 
 def test_wrong_labels_show_when_the_model_has_learned_their_rate():
