@@ -101,7 +101,8 @@ def test_a_killed_process_loses_no_finished_epoch(tmp_path):
         assert kc.Dynamics.load(tmp_path / "broken/record").num_epochs == kept
     run_python(program, tmp_path / "broken", "never")
     unbroken, broken = (kc.Dynamics.load(tmp_path / n / "record") for n in ("unbroken", "broken"))
-    assert (unbroken.counts[-1] == 0).any()
+    assert (unbroken.history("weight") != 1).any()
+    assert_array_equal(broken.history("weight"), unbroken.history("weight"))
     assert_array_equal(broken.counts, unbroken.counts)
     assert_array_equal(broken.loss, unbroken.loss)
 

@@ -181,7 +181,7 @@ def test_infobatch_ends_on_all_data_at_weight_one(epochs, last_pruned):
         checked_plan(policies.InfoBatch(), context_after([range(8)], epochs=epochs, epoch=epoch))
         for epoch in (last_pruned, last_pruned + 1)
     )
-    assert pruned.weights.max() == 2 and full.weights is None
+    assert pruned.weights.max() == 2 and (full.weights == 1).all()
     assert_array_equal(np.sort(full.rows), range(8))
 
 
