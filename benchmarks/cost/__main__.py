@@ -15,7 +15,7 @@ from benchmarks import cells
 from benchmarks.cost.cases import NAMES, take_turns
 
 # Reading data and planning are the same on every backend, so the others repeat only these.
-ON_OTHER_BACKENDS = ("arrays", "fashion_workload", "small_whole_run", "classes_5000", "scores")
+ON_OTHER_BACKENDS = ("arrays", "fashion_workload", "small_whole_run")
 
 
 def measure(options: argparse.Namespace, backend: str, case: str) -> cells.Cell:

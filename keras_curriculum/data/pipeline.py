@@ -63,7 +63,8 @@ class Pipeline:
         example = unpadded(self._source.columns, packed)
         if self._source.decode:
             example = _with_tuples(self._source.decode(example))
-        if (transform := self._preparation.transform) is None:
+        transform = self._preparation.transform  # AutoGraph cannot convert `:=`.
+        if transform is None:
             return example
         return _call_transform(transform, example, training=training, progress=progress)
 

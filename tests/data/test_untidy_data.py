@@ -118,6 +118,18 @@ def test_a_seeded_random_transform_repeats():
     assert len(np.unique(first_batch())) > 390
 
 
+@pytest.mark.parametrize("option", ["transform", "batch_transform"])
+def test_a_transform_may_branch_on_a_tensor_as_in_dataset_map(option):
+    def without_sign(x, y):
+        if tf.reduce_sum(x) < 0:
+            x = -x
+        return x, y
+
+    x = np.array([[-1.0], [2.0], [-3.0]], "float32")
+    curriculum = kc.Curriculum((x, np.zeros(3)), 1, **{option: without_sign})
+    assert sorted(float(batch[0][0, 0]) for batch in curriculum.dataset) == [1, 2, 3]
+
+
 def test_text_labels_and_missing_values_are_named_with_the_cure():
     table = pd.DataFrame(X, columns=list("abcde"), index=np.arange(24) + 100)
     with pytest.raises(ValueError, match=r"'cat' in row 0.*factorize"):
