@@ -125,9 +125,9 @@ def test_a_transform_may_branch_on_a_tensor_as_in_dataset_map(option):
             x = -x
         return x, y
 
-    x = np.array([[-1.0], [2.0], [-3.0]], "float32")
-    curriculum = kc.Curriculum((x, np.zeros(3)), 1, **{option: without_sign})
-    assert sorted(float(batch[0][0, 0]) for batch in curriculum.dataset) == [1, 2, 3]
+    x = np.array([[-1.0], [-2.0], [-3.0]], "float32")
+    curriculum = kc.Curriculum((x, np.zeros(3)), 3, **{option: without_sign})
+    assert_array_equal(np.sort(next(iter(curriculum.dataset))[0], axis=0), [[1], [2], [3]])
 
 
 def test_text_labels_and_missing_values_are_named_with_the_cure():
