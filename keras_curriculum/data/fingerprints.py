@@ -24,7 +24,7 @@ from keras_curriculum.data.padding import padded
 
 _SCRAMBLER = 0x45D9F3B  # An odd number whose multiples spread bits well.
 _TARGETS = 2**20  # Added to the salt of targets, so that they never pass for inputs.
-_VALUES_IN_CACHE = 2**16
+_VALUES_IN_CACHE = 2**17
 
 
 class Arithmetic:
@@ -111,7 +111,7 @@ def halves_of(x: Nest, y: Nest = None) -> np.ndarray:
     parts = leaves_of(x), leaves_of(y)
     leaves = [*parts[0], *parts[1]]
     size = len(leaves[0])
-    step = max(128, _VALUES_IN_CACHE * size // max(1, *(leaf.size for leaf in leaves)))
+    step = max(1, _VALUES_IN_CACHE * size // max(1, *(leaf.size for leaf in leaves)))
     halves = np.empty((size, 2), "int32")
     for start in range(0, size, step):
         rows = slice(start, start + step)

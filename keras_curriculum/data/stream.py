@@ -86,7 +86,10 @@ class Stream(Source):
         # Joining whole batches is far faster than taking them apart by example.
         is_joinable = batched and self.decode is None
         chunks = dataset.rebatch(size) if is_joinable else self._examples.batch(size)
-        self._chunks, self._chunk_size = with_own_threads(chunks.prefetch(1)), size
+        options = tf.data.Options()
+        options.autotune.enabled = False  # The tuner would buffer a gigabyte of our large chunks.
+        self._chunks = with_own_threads(chunks.prefetch(1).with_options(options))
+        self._chunk_size = size
         self._begun_pass: Iterator[Nest] | None = None
         # A few files in random order repeat an order by chance, hence several looks.
         head = self._chunks.take(-(-_ROWS_READ_TWICE // size))
