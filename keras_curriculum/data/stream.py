@@ -19,6 +19,7 @@ from keras_curriculum.data.tf_data import map_whole, with_own_threads
 MEMORY_BYTES = 128 * 2**20
 _ROWS_READ_TWICE = 2048
 _MAX_CHUNK_ROWS = 4096
+_MAX_LOOSE_PARTS = 32  # Each small array that is kept can stop a chunk's memory from being reused.
 _RESHUFFLES = (
     "The data set gives other examples at the same position when it is read again, so a row "
     "number would name no example. Remove its `.shuffle()` (or `shuffle_files=True`, or "
@@ -151,6 +152,8 @@ class Stream(Source):
                 kept[:] = [*kept, chunk] if total <= MEMORY_BYTES else []
                 if (own_labels := small_labels(chunk)) is not None:
                     labels.append(own_labels)
+                if len(labels) > _MAX_LOOSE_PARTS:
+                    labels[:] = [batches.concatenate(labels)]
                 yield chunk
 
         self.survey = survey(chunks())

@@ -35,21 +35,21 @@ class Survey:
 
 def survey(blocks: Iterable[Batch]) -> Survey:
     """Reads blocks of NumPy arrays. A part that is None is passed over."""
-    found: list[list[np.ndarray]] = [[], [], []]
+    # Small arrays kept between large blocks would stop the blocks' memory from being reused.
+    found = [bytearray(), bytearray(), bytearray()]
     has_wide_integers, first_nan_row, start = False, None, 0
     for block in blocks:
         x, y, *rest = (*block, None) if isinstance(block, tuple) else (block, None)
         size = count_rows(block)
         for halves, part in zip(found, ((x, None), (None, y), (rest, None)), strict=True):
             is_absent = not leaves_of(part)
-            halves.append(
-                np.zeros((size, 2), "int32") if is_absent else fingerprints.halves_of(*part)
-            )
+            new = np.zeros((size, 2), "int32") if is_absent else fingerprints.halves_of(*part)
+            halves.extend(new.tobytes())
         has_wide_integers |= any(map(fingerprints.has_wide_integers, leaves_of((x, y))))
         for leaf in keras.tree.flatten(x) if first_nan_row is None else ():
             if leaf is not None and leaf.dtype.kind == "f" and np.isnan(leaf.max(initial=0)):
                 first_nan_row = start + int(np.nonzero(np.isnan(leaf))[0][0])
         start += size
-    inputs, targets, others = map(np.concatenate, found)
+    inputs, targets, others = (np.frombuffer(part, "int32").reshape(-1, 2) for part in found)
     digest = fingerprints.digest([inputs, targets, others])
     return Survey(inputs, targets, digest, has_wide_integers, first_nan_row)
