@@ -9,9 +9,12 @@ from keras_curriculum.data.examples import Examples
 
 
 def _cast_as_backend(leaf: np.ndarray) -> np.ndarray:
-    """JAX cuts 64-bit integers to 32 bits, unless it was told not to."""
-    if keras.backend.backend() != "jax" or not fingerprints.has_wide_integers(leaf):
+    """On JAX and PyTorch, 64-bit integers may be cut to 32 bits on their way into the step."""
+    if keras.backend.backend() == "tensorflow" or not fingerprints.has_wide_integers(leaf):
         return leaf
+    if keras.backend.backend() == "torch":
+        arrived = keras.ops.convert_to_tensor(np.zeros(1, leaf.dtype))
+        return leaf.astype(keras.backend.standardize_dtype(arrived.dtype))
     import jax
 
     return leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype))

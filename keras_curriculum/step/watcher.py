@@ -31,6 +31,17 @@ class Sighting:
     masks: list[Tensor | None] = field(default_factory=list)
     squashed: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
+    def detached(self, y_pred: Any) -> Any:
+        """Drops the gradient from all that is kept, which would break a `torch.compile` graph."""
+        outputs = keras.tree.flatten(y_pred)
+        copies = [None if output is None else output.detach() for output in outputs]
+        for number, (logits, result) in list(self.squashed.items()):
+            # An output is matched to its logits by identity, so both must get the same copy.
+            same = [copies[n] for n, output in enumerate(outputs) if output is result]
+            if result.requires_grad:
+                self.squashed[number] = logits, same[0] if same else result.detach()
+        return keras.tree.pack_sequence_as(y_pred, copies)
+
     def inputs(self, *, from_loss: bool = True) -> LossInputs | None:
         """None if the step showed no predictions.
 
@@ -94,6 +105,8 @@ class Watcher:
                 if self._keeps_masks and not sighting.calls:
                     sighting.masks = [mask_of(a) for a in keras.tree.flatten(given["y_pred"])]
                 x, y, y_pred, weights = (given.get(argument) for argument in _ARGUMENTS)
+                if self._keeps_masks and keras.backend.backend() == "torch":
+                    y_pred = sighting.detached(y_pred)
                 sighting.calls[name] = LossInputs(x, y, y_pred, weights)
             return original(*args, **kwargs)
 
