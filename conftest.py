@@ -1,6 +1,7 @@
 """Runs every Python block of the Markdown pages, and makes random tests repeatable."""
 
 import os
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import settings
@@ -10,6 +11,17 @@ from sybil.parsers.markdown import PythonCodeBlockParser
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """On a machine with only JAX or PyTorch, the features that need TensorFlow are skipped."""
+    try:
+        return (yield)
+    except ImportError as error:
+        if find_spec("tensorflow") or "tensorflow" not in str(error):
+            raise
+        pytest.skip("needs TensorFlow")
 
 
 @pytest.fixture(autouse=True)

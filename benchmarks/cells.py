@@ -23,7 +23,6 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     add("--data", type=Path, default=Path("data"), help="folder with the data sets")
     add("--out", type=Path, default=Path("benchmarks/results"), help="folder for results")
     add("--only", nargs="*", default=["*"], help="patterns of cells to run; none: just report")
-    add("--fast", action="store_true", help="train on CIFAR in bfloat16, with fused kernels")
     return result
 
 

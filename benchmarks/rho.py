@@ -13,6 +13,7 @@ import pandas as pd
 
 import keras_curriculum as kc
 from benchmarks import cells
+from benchmarks.pipelines import good_pipeline
 from benchmarks.workloads import Workload
 
 UNIFORM_EPOCHS, HOLDOUT_EPOCHS, RHO_EPOCHS, STEPS_BETWEEN_TESTS = 20, 12, 50, 94
@@ -57,7 +58,7 @@ def measure(options: argparse.Namespace, seed: int) -> cells.Cell:
             verbose=0,
         )
     keras.utils.set_random_seed(seed)
-    batches = target.plain_dataset(32)
+    batches = good_pipeline(target.data.x, target.data.y, 32)
     model, uniform = target.build_model(), Curve(target)
     model.fit(batches, epochs=UNIFORM_EPOCHS, shuffle=False, verbose=0, callbacks=[uniform])
     goal = uniform.best()

@@ -25,6 +25,13 @@ def warn(message: str) -> None:
     warnings.warn(message, CurriculumWarning, stacklevel=3)
 
 
+def missing_tensorflow(what: str) -> ImportError:
+    return ImportError(
+        f"{what} needs TensorFlow, on every backend. Install `tensorflow`, `tensorflow-cpu` "
+        "or `tensorflow[and-cuda]`."
+    )
+
+
 @contextlib.contextmanager
 def needing_tensorflow(what: str) -> Iterator[None]:
     """Gives one clear message if an import inside the block does not find TensorFlow."""
@@ -33,10 +40,7 @@ def needing_tensorflow(what: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         if (error.name or "").split(".")[0] != "tensorflow":
             raise
-        raise ImportError(
-            f"{what} needs TensorFlow, on every backend. Install `tensorflow`, `tensorflow-cpu` "
-            "or `tensorflow[and-cuda]`."
-        ) from None
+        raise missing_tensorflow(what) from None
 
 
 def check_share(name: str, value: Any, *, allow_zero: bool = False) -> float:

@@ -1,8 +1,10 @@
 """Small models and data whose losses can be worked out by hand."""
 
+import importlib
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import keras
@@ -12,7 +14,17 @@ from scipy.special import log_softmax
 
 import keras_curriculum as kc
 
+
+class _NoTensorFlow:
+    def __getattr__(self, name):
+        if name.startswith("_"):
+            raise AttributeError(name)
+        pytest.skip("needs TensorFlow", allow_module_level=True)
+
+
+tf = importlib.import_module("tensorflow") if find_spec("tensorflow") else _NoTensorFlow()
 ROOT = Path(__file__).parents[1]
+needs_tf_data = pytest.mark.skipif(not find_spec("tensorflow"), reason="needs TensorFlow")
 tensorflow_only = pytest.mark.skipif(
     keras.backend.backend() != "tensorflow", reason="needs the TensorFlow backend"
 )

@@ -8,10 +8,10 @@ import os
 import keras
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 from PIL import Image
 
 import keras_curriculum as kc
+from tests.helpers import tf
 
 X = (np.arange(120).reshape(24, 5) % 7 / 4).astype("float32")
 Y = np.arange(24) % 3

@@ -6,22 +6,50 @@ Each cell has a process of its own, so that one command covers the three backend
 import argparse
 import multiprocessing
 import os
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import cells
-from benchmarks.cost.cases import NAMES, take_turns
 
 # Reading data and planning are the same on every backend, so the others repeat only these.
-ON_OTHER_BACKENDS = ("arrays", "fashion_workload", "small_whole_run")
+ON_OTHER_BACKENDS = ("arrays", "fashion_workload", "classes_5000", "small_whole_run")
+
+
+def cases_of(backend: str) -> type:
+    """Imported late, as JAX and PyTorch may be timed where TensorFlow is not installed."""
+    if backend == "tensorflow":
+        from benchmarks.cost.tensorflow_cases import TensorFlowCases
+
+        return TensorFlowCases
+    from benchmarks.cost.cases import Cases
+
+    return Cases
+
+
+def names_of(backend: str) -> Sequence[str]:
+    if backend != "tensorflow":
+        return ON_OTHER_BACKENDS
+    return [name for name in dir(cases_of(backend)) if name[0] != "_"]
+
+
+def take_turns(data_folder: Path, backend: str, case: str, rounds: int) -> cells.Cell:
+    with tempfile.TemporaryDirectory() as scratch:
+        arms = getattr(cases_of(backend)(data_folder, Path(scratch)), case)()
+        seconds: dict[str, list[float]] = {name: [] for name in arms}
+        for turn in range(1 + rounds):
+            for name in list(arms)[:: -1 if turn % 2 else 1]:
+                seconds[name].append(arms[name]())
+    return {"seconds": seconds}
 
 
 def measure(options: argparse.Namespace, backend: str, case: str) -> cells.Cell:
     os.environ["KERAS_BACKEND"] = backend
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(take_turns, (options.data.absolute(), case, options.rounds))
+        return pool.apply(take_turns, (options.data.absolute(), backend, case, options.rounds))
 
 
 def ratios(backend: str, case: str, seconds: dict[str, list[float]]) -> Iterator[cells.Cell]:
@@ -45,9 +73,10 @@ def ratios(backend: str, case: str, seconds: dict[str, list[float]]) -> Iterator
 def main() -> None:
     parser = cells.parser(__doc__)
     parser.add_argument("--rounds", type=int, default=9)
-    grid = cells.grid(backend=["tensorflow"], case=NAMES)
-    grid += cells.grid(backend=["jax", "torch"], case=ON_OTHER_BACKENDS)
-    results = cells.run_cells("cost", grid, measure, parser.parse_args())
+    parser.add_argument("--backends", nargs="+", default=["tensorflow", "jax", "torch"])
+    options = parser.parse_args()
+    grid = [c for b in options.backends for c in cells.grid(backend=[b], case=names_of(b))]
+    results = cells.run_cells("cost", grid, measure, options)
     rows = [
         r for c in results.to_dict("records") for r in ratios(c["backend"], c["case"], c["seconds"])
     ]

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,14 +12,12 @@ from typing import Any
 import keras
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 from keras import layers
-from PIL import Image
 
 import keras_curriculum as kc
 from benchmarks import datasets
 from benchmarks.cost.arms import Arm, plain, planned, whole
-from benchmarks.workloads import compiled, untuned
+from benchmarks.workloads import compiled
 
 BATCH = 128
 Arms = dict[str, Arm]
@@ -38,19 +35,22 @@ def dense(
     return model
 
 
-def good_pipeline(x: np.ndarray, y: np.ndarray, batch_size: int = BATCH) -> tf.data.Dataset:
-    """Shuffles row numbers and gathers whole batches, without the tuner that stalls epochs."""
-    x, y = tf.constant(x), tf.constant(y)
-    rows = tf.data.Dataset.range(len(y)).shuffle(len(y)).batch(batch_size)
-    return untuned(rows.map(lambda batch: (tf.gather(x, batch), tf.gather(y, batch))).prefetch(2))
+def pipeline_makers(x: Any, y: Any, batch_size: int) -> dict[str, Callable[[], Any]]:
+    """The second baseline. JAX and PyTorch have none, as they are faster on arrays."""
+    if keras.backend.backend() != "tensorflow":
+        return {}
+    from benchmarks.pipelines import good_pipeline
+
+    arrays = np.asarray(x, "float32" if isinstance(x, pd.DataFrame) else None), np.asarray(y)
+    return {"plain tf.data": lambda: good_pipeline(*arrays, batch_size)}
 
 
 def on_arrays(x: Any, y: Any, build: Callable[[], keras.Model], batch_size: int = BATCH) -> Arms:
     """Both baselines, and both callbacks."""
-    arrays = np.asarray(x, "float32" if isinstance(x, pd.DataFrame) else None), np.asarray(y)
+    pipelines = pipeline_makers(x, y, batch_size).items()
     return {
         "plain": plain(build(), x, y, batch_size=batch_size),
-        "plain tf.data": plain(build(), good_pipeline(*arrays, batch_size), shuffle=False),
+        **{name: plain(build(), make(), shuffle=False) for name, make in pipelines},
         "Curriculum": planned(build(), lambda: kc.Curriculum((x, y), batch_size)),
         "LossRecorder": plain(
             build(), x, y, batch_size=batch_size, extra=lambda: [kc.LossRecorder((x, y))]
@@ -111,9 +111,10 @@ class Cases:
 
         return {
             "plain": whole(lambda: self._small().fit(x, y, **options)),
-            "plain tf.data": whole(
-                lambda: self._small().fit(good_pipeline(x, y, 32), shuffle=False, **options)
-            ),
+            **{
+                name: whole(lambda m=make: self._small().fit(m(), shuffle=False, **options))
+                for name, make in pipeline_makers(x, y, 32).items()
+            },
             "Curriculum": whole(with_curriculum),
             "LossRecorder": whole(
                 lambda: self._small().fit(x, y, callbacks=[kc.LossRecorder((x, y))], **options)
@@ -163,51 +164,6 @@ class Cases:
             ),
         }
 
-    def batch_transform(self) -> Arms:
-        def dimmed(x: tf.Tensor, y: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            return x * tf.random.uniform((tf.shape(x)[0], 1), 0.9, 1.1), y
-
-        pipeline = good_pipeline(*self._fashion).map(dimmed).prefetch(2)
-        return {
-            "plain tf.data": plain(self._small(), pipeline, shuffle=False),
-            "Curriculum": planned(
-                self._small(), lambda: kc.Curriculum(self._fashion, BATCH, batch_transform=dimmed)
-            ),
-        }
-
-    def stream(self) -> Arms:
-        stream = untuned(tf.data.Dataset.from_tensor_slices(self._fashion))
-        shuffled = stream.shuffle(16_000).batch(BATCH).prefetch(2)  # As well mixed as our windows.
-        return {
-            "plain": plain(self._small(), stream.batch(BATCH).prefetch(2), shuffle=False),
-            "plain, shuffled": plain(self._small(), shuffled, shuffle=False),
-            "Curriculum": planned(self._small(), lambda: kc.Curriculum(stream, BATCH)),
-            "InfoBatch": planned(
-                self._small(), lambda: kc.Curriculum(stream, BATCH, kc.policies.InfoBatch())
-            ),
-            "Auto": planned(self._small(), lambda: kc.Curriculum(stream, BATCH, "auto")),
-        }
-
-    def tfrecords(self) -> Arms:
-        path = str(self.scratch / "fashion.tfrecord")
-        with tf.io.TFRecordWriter(path) as writer:
-            for row in np.column_stack(self._fashion).astype("float32"):
-                writer.write(row.tobytes())
-
-        def parse(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            values = tf.ensure_shape(tf.io.decode_raw(record, tf.float32), [785])
-            return values[:784], tf.cast(values[784], tf.int32)
-
-        pipeline = untuned(
-            tf.data.TFRecordDataset(path).shuffle(16_000).map(parse, 2).batch(BATCH).prefetch(2)
-        )
-        return {
-            "plain": plain(self._small(), pipeline, shuffle=False),
-            "Curriculum": planned(
-                self._small(), lambda: kc.Curriculum(kc.sources.TFRecords(path, parse), BATCH)
-            ),
-        }
-
     def py_dataset(self, **options: Any) -> Arms:
         def data() -> Slices:
             return Slices(*self._fashion, **options)
@@ -220,34 +176,6 @@ class Cases:
 
     def slow_py_dataset(self) -> Arms:
         return self.py_dataset(delay=0.02, workers=8)
-
-    def image_folder(self) -> Arms:
-        """Photos of 128 pixels, read at 32. Half the steps on half the images skip the rest."""
-        for n, (row, label) in enumerate(
-            zip(*(part[:8000] for part in self._fashion), strict=True)
-        ):
-            (folder := self.scratch / "images" / str(label)).mkdir(parents=True, exist_ok=True)
-            image = Image.fromarray((255 * (row + 0.286)).astype("uint8").reshape(28, 28))
-            image.resize((128, 128)).convert("RGB").save(folder / f"{n}.jpg")
-        options: Any = {"directory": folder.parent, "image_size": (32, 32), "verbose": False}
-        shuffled = keras.utils.image_dataset_from_directory(batch_size=BATCH, **options)
-        half = kc.policies.Paced(np.arange(8000), lambda progress: 0.5)
-
-        def curriculum(*policy: Any, **steps: int) -> Arm:
-            make = lambda: kc.Curriculum(kc.sources.ImageFolder(**options), BATCH, *policy, **steps)  # noqa: E731
-            return planned(dense((32, 32, 3)), make)
-
-        return {
-            "plain": plain(dense((32, 32, 3)), shuffled, shuffle=False),
-            "Curriculum": curriculum(),
-            "half of the rows": curriculum(half, steps_per_epoch=4000 // BATCH),
-            "LossRecorder": plain(
-                dense((32, 32, 3)),
-                shuffled,
-                shuffle=False,
-                extra=lambda: [kc.LossRecorder(kc.sources.ImageFolder(**options))],
-            ),
-        }
 
     def policies(self) -> Arms:
         """On labels of which 40% are wrong, against a `Curriculum` that only shuffles."""
@@ -273,18 +201,6 @@ class Cases:
     def _highway(self) -> keras.Model:
         stack = [layers.Dense(128, "relu"), *(kc.layers.Highway() for _ in range(10))]
         return compiled([*stack, layers.Dense(10)], (784,), 1e-3)
-
-    def gate_summary(self) -> Arms:
-        x, y = (part[:20_000] for part in self._fashion)
-        return {
-            "plain": plain(self._highway(), good_pipeline(x, y), shuffle=False),
-            "GateSummary": plain(
-                self._highway(),
-                good_pipeline(x, y),
-                shuffle=False,
-                extra=lambda: [kc.GateSummary(x, self.scratch)],
-            ),
-        }
 
     def scores(self) -> Arms:
         """Against `predict`, each with its compilation."""
@@ -342,16 +258,3 @@ class Cases:
             "issues --csv": python(main, "issues", "run", "--csv", "issues.csv"),
             "report": python(main, "report", "run"),
         }
-
-
-NAMES = [name for name, value in vars(Cases).items() if callable(value) and name[0] != "_"]
-
-
-def take_turns(data_folder: Path, case: str, rounds: int) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as scratch:
-        arms = getattr(Cases(data_folder, Path(scratch)), case)()
-        seconds: dict[str, list[float]] = {name: [] for name in arms}
-        for turn in range(1 + rounds):
-            for name in list(arms)[:: -1 if turn % 2 else 1]:
-                seconds[name].append(arms[name]())
-    return {"seconds": seconds}

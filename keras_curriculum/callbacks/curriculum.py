@@ -12,7 +12,6 @@ from keras_curriculum.callbacks.base import Logs, RecordingCallback, describe_ru
 from keras_curriculum.callbacks.epoch_runner import HOW_TO_CALL, EpochRunner
 from keras_curriculum.callbacks.training_data import training_part, validation_part
 from keras_curriculum.data.batches import split
-from keras_curriculum.data.blending import refuse_blending
 from keras_curriculum.data.examples import Examples
 from keras_curriculum.data.selector import Selector
 from keras_curriculum.decisions import DecisionsLike
@@ -55,7 +54,7 @@ class Curriculum(RecordingCallback):
         save_dir: Where to keep the record, epoch by epoch. A later process resumes from it.
 
     Attributes:
-        dataset: The `tf.data.Dataset` to give to `fit`.
+        dataset: The `tf.data.Dataset` to give to `fit`; a `PyDataset` if TensorFlow is absent.
         dynamics: The record of all finished epochs.
         trials: One record for each trial of a KerasTuner search.
         validation_data: The rows that `validation_split` held out, for `fit`; or else None.
@@ -121,7 +120,10 @@ class Curriculum(RecordingCallback):
         self._selector, self._selection = self._make_selector(batch_size, steps_per_epoch)
         self.dataset, self.steps_per_epoch = self._selector.dataset, self._selector.steps
         self.policy.check(self._context(0, 1))
-        refuse_blending(examples)
+        if examples.preparation.batch_transform is not None:
+            from keras_curriculum.data.blending import refuse_blending  # It needs TensorFlow.
+
+            refuse_blending(examples)
 
     def with_fixed_budget(self) -> "Curriculum":
         """Declares that `fit` will run all its `epochs`, so that no pacing jumps ahead.

@@ -10,14 +10,10 @@ from keras_curriculum.data.examples import Examples
 
 def _cast_as_backend(leaf: np.ndarray) -> np.ndarray:
     """On JAX and PyTorch, 64-bit integers may be cut to 32 bits on their way into the step."""
-    if keras.backend.backend() == "tensorflow" or not fingerprints.has_wide_integers(leaf):
+    if not fingerprints.has_wide_integers(leaf):
         return leaf
-    if keras.backend.backend() == "torch":
-        arrived = keras.ops.convert_to_tensor(np.zeros(1, leaf.dtype))
-        return leaf.astype(keras.backend.standardize_dtype(arrived.dtype))
-    import jax
-
-    return leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype))
+    arrived = keras.ops.convert_to_tensor(np.zeros(1, leaf.dtype))
+    return leaf.astype(keras.backend.standardize_dtype(arrived.dtype), copy=False)
 
 
 def fingerprints_on_arrival(x: Nest, y: Nest) -> np.ndarray:

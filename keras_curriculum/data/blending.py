@@ -13,7 +13,7 @@ _TRIALS = 32  # Some transforms act on only a share of the batches.
 
 
 def refuse_blending(examples: Examples) -> None:
-    if examples.preparation.batch_transform is not None and _blends(examples):
+    if _blends(examples):
         raise RecordingError(
             "`batch_transform` makes a row depend on the others in its batch (as MixUp, CutMix or "
             "shuffling do), so its loss would belong to no single example. Keep your own pipeline "

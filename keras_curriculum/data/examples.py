@@ -64,7 +64,7 @@ class Examples:
 
     @cached_property
     def pipeline(self) -> "Pipeline":
-        with needing_tensorflow("A transform"):
+        with needing_tensorflow("A transform, or a large or padded `validation_split`,"):
             from keras_curriculum.data.pipeline import Pipeline
         return Pipeline(self.preparation)
 

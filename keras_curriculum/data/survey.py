@@ -17,7 +17,7 @@ class Survey:
 
     Attributes:
         digest: One name for the whole content, sample weights included.
-        has_wide_integers: Whether JAX would change a value on its way into the step.
+        has_wide_integers: Whether JAX or PyTorch may change a value on its way into the step.
         first_nan_row: The first row with a NaN among its inputs.
     """
 

@@ -4,11 +4,10 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_curriculum as kc
-from tests.helpers import blobs, classification, cross_entropy, fit, linear_model, record
+from tests.helpers import blobs, classification, cross_entropy, fit, linear_model, record, tf
 
 X, Y = classification(100)
 DIFFICULTY = np.arange(100)

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
@@ -19,10 +18,14 @@ from tests.helpers import (
     linear_model,
     run_python,
     tensorflow_only,
+    tf,
 )
 
 X, Y = classification()
-slices = tf.data.Dataset.from_tensor_slices
+
+
+def slices(parts):
+    return tf.data.Dataset.from_tensor_slices(parts)
 
 
 class Shuffling(keras.utils.PyDataset):

@@ -16,6 +16,7 @@ from tests.helpers import (
     cross_entropy,
     fit,
     linear_model,
+    needs_tf_data,
     numbered,
     record,
     tensorflow_only,
@@ -41,6 +42,7 @@ def test_growing_pools_hold_exactly_the_planned_rows():
 
 
 @pytest.mark.parametrize("options", [{}, {"steps_per_epoch": 5}])
+@needs_tf_data
 def test_disjoint_halves_in_turn_with_deep_prefetch(options):
     model, witness = witnessed_model()
     halves = np.arange(40).reshape(2, 20)
@@ -50,6 +52,7 @@ def test_disjoint_halves_in_turn_with_deep_prefetch(options):
 
 
 @pytest.mark.parametrize("method", ["cache", "shuffle", "filter", "repeat"])
+@needs_tf_data
 def test_a_misplaced_method_fails_at_once(method):
     with pytest.raises(kc.RecordingError, match=f"`.{method}"):
         getattr(kc.Curriculum((X, Y), 32).dataset, method)()
@@ -67,6 +70,7 @@ def test_a_misplaced_method_fails_at_once(method):
         (lambda d: d.cache(), {}, 2),
     ],
 )
+@needs_tf_data
 def test_a_changed_pipeline_is_an_error_and_never_a_wrong_table(change, options, epochs_kept):
     model, curriculum = linear_model(), kc.Curriculum((X[:96], Y[:96]), 8)
     with pytest.raises(kc.RecordingError, match="belongs in"):

@@ -3,7 +3,6 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -14,7 +13,15 @@ from keras_curriculum.data import fingerprints
 from keras_curriculum.data.arrival import fingerprints_on_arrival
 from keras_curriculum.data.floats import as_float32
 from keras_curriculum.step.device_fingerprints import DeviceArithmetic
-from tests.helpers import classification, cross_entropy, fit, linear_model, record
+from tests.helpers import (
+    classification,
+    cross_entropy,
+    fit,
+    linear_model,
+    needs_tf_data,
+    record,
+    tf,
+)
 
 X, Y = classification(32)
 
@@ -75,6 +82,7 @@ def test_a_device_computes_the_same(dtype):
 
 @pytest.mark.core
 @pytest.mark.parametrize("value", [np.nan, 1.7e9])
+@needs_tf_data
 def test_one_odd_column_does_not_hide_a_reordered_batch(value):
     model = keras.Sequential(
         [keras.Input((6,)), keras.layers.Lambda(lambda x: x[:, :5]), linear_model()]

@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import keras_curriculum as kc
-from keras_curriculum.data import stream, windows
+from keras_curriculum.data import windows
 from tests.helpers import (
     Fixed,
     classification,
@@ -24,6 +23,8 @@ from tests.helpers import (
     witnessed_model,
 )
 
+tf = pytest.importorskip("tensorflow")
+
 X, Y = classification()
 slices = tf.data.Dataset.from_tensor_slices
 
@@ -31,7 +32,7 @@ slices = tf.data.Dataset.from_tensor_slices
 @pytest.fixture
 def little_memory(monkeypatch):
     """Makes these small data sets stream, in windows of about 20 rows."""
-    monkeypatch.setattr(stream, "MEMORY_BYTES", 0)
+    monkeypatch.setattr("keras_curriculum.data.stream.MEMORY_BYTES", 0)
     monkeypatch.setattr(windows, "WINDOW_BYTES", 560)
 
 

@@ -7,7 +7,6 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -18,6 +17,8 @@ from keras_curriculum.data import batches, windows
 from keras_curriculum.data.examples import Examples
 from tests import stored_data
 from tests.helpers import classification, cross_entropy, linear_model, record
+
+tf = pytest.importorskip("tensorflow")
 
 X, Y = classification(24)
 SENTENCES = [list(range(1, 2 + n // 4)) for n in range(24)]

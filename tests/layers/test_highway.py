@@ -4,7 +4,6 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-import tensorflow as tf
 from keras import layers
 from numpy.testing import assert_allclose
 from scipy.signal import correlate
@@ -13,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import keras_curriculum as kc
 from keras_curriculum.layers import Highway, HighwayConv1D, HighwayConv2D
-from tests.helpers import blobs, linear_model, record, run_python
+from tests.helpers import blobs, linear_model, record, run_python, tf
 
 CASES = [
     (Highway, (6, 4)),

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import keras
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 from keras import layers, losses, ops
+
+from tests.helpers import tf
 
 SIZE, LENGTH, BATCH = 11, 5, 4
 KINDS = (
@@ -43,7 +44,7 @@ class Batches(keras.utils.PyDataset):
 
 
 def take(nest, rows):
-    return tf.nest.map_structure(lambda a: a.iloc[rows] if hasattr(a, "iloc") else a[rows], nest)
+    return keras.tree.map_structure(lambda a: a.iloc[rows] if hasattr(a, "iloc") else a[rows], nest)
 
 
 @dataclass
@@ -171,7 +172,7 @@ class Case:
             return pd.Series(array.ravel()) if array.size == SIZE else pd.DataFrame(array)
 
         parts = (self.x, self.y) if self.weights is None else (self.x, self.y, self.weights)
-        return tf.nest.map_structure(as_table, parts)
+        return keras.tree.map_structure(as_table, parts)
 
     def contained(self, parts):
         if self.container == "dataset":

@@ -4,11 +4,10 @@ import socket
 
 import keras
 import pytest
-import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_curriculum as kc
-from tests.helpers import classification, finish, linear_model, run_python, start_python
+from tests.helpers import classification, finish, linear_model, run_python, start_python, tf
 
 PROGRAM = "tests/programs/several_devices.py"
 

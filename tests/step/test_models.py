@@ -3,7 +3,6 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from keras import layers, ops
 from numpy.testing import assert_allclose
 from scipy.special import expit, log_softmax
@@ -16,6 +15,7 @@ from tests.helpers import (
     logits,
     record,
     tensorflow_only,
+    tf,
 )
 
 pytestmark = pytest.mark.core

@@ -3,7 +3,6 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax, softmax
 
@@ -18,6 +17,7 @@ from tests.helpers import (
     numbered,
     record,
     tensorflow_only,
+    tf,
     witnessed_model,
 )
 
