@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from keras_curriculum.step import backends, distribution
 from keras_curriculum.step.patch import TrainFunctionPatch
 from keras_curriculum.step.recorded_step import RecordedStep, Selection
 from keras_curriculum.step.scorer import Scorer
+from keras_curriculum.step.smoothing import can_smooth
 
 HOW_TO_CALL = (
     "Pass `curriculum.dataset` to `fit` as it is, without `steps_per_epoch`, and leave the data "
@@ -44,11 +46,21 @@ class EpochRunner:
         self.scorer, self._selector, self._on_epoch = scorer, selector, on_epoch
         self._selects = selection is not None
         step = RecordedStep(scorer.measurer, scorer.weigher, selection)
-        self._carrier = backends.current()(step, selector.size)
+        self._carrier = self._usual_carrier = backends.current()(step, selector.size)
         self._has_checked = self.is_mid_epoch = False
         self.patch = TrainFunctionPatch(self._carrier, self, self._after_execution, on_removal)
 
+    def _smooth_by(self, table: np.ndarray | None) -> None:
+        """Smoothing has a step of its own, so that other epochs pay nothing for it."""
+        if table is None or not can_smooth(self.scorer.measurer):
+            self._carrier = self._usual_carrier
+        elif not np.array_equal(table, self._carrier.step.smoothing):
+            step = replace(self._carrier.step, smoothing=table)
+            self._carrier = backends.current()(step, self._selector.size)
+        self.patch.switch_to(self._carrier)
+
     def begin_epoch(self, plan: Plan, context: Context) -> None:
+        self._smooth_by(plan.smoothing)
         order = self._selector.arrange(plan.rows, context.rng)
         progress = context.progress(0), context.progress(context.steps)
         self._serving = Serving(plan.rows[order], progress, self._carrier.runs_from_python)

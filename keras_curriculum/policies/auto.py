@@ -5,10 +5,11 @@ from scipy.special import expit
 
 from keras_curriculum.policies.base import Context, Plan, Policy
 from keras_curriculum.policies.drawing import draw, draw_at_rates
-from keras_curriculum.trust import onset
-from keras_curriculum.trust.model import Trust, has_verdicts
+from keras_curriculum.trust.model import has_verdicts
+from keras_curriculum.trust.onset import Onset, first_witnesses
 
 _FIRST_VERDICT = 2  # The first epoch begins untrained, so it takes two to know anything.
+_SMOOTHED_EPOCHS = 2
 _FOCUS_ENDS = 8
 _MAX_ERRORS_TO_FOCUS = 0.2  # Relative to the errors of guessing.
 _BASE_RATE, _MAX_RATE = 0.25, 4.0
@@ -38,27 +39,41 @@ class Auto(Policy):
     def plan(self, context: Context) -> Plan:
         record = context.dynamics
         logs = {"estimated_noise": 0.0, "left_out": 0.0}
-        if record.num_epochs and not has_verdicts(record):
+        if record.num_epochs == 0 and self.leave_out:
+            is_witness = first_witnesses(context.num_examples, context.seed)
+            return _shuffled(context, (~is_witness).astype("float32"), logs)
+        if record.num_epochs < _FIRST_VERDICT or not has_verdicts(record):
             return _shuffled(context, None, logs)
-        if record.num_epochs < _FIRST_VERDICT:
-            return self._watching(context, logs)
 
-        trust = record.running(Trust)
+        onset = record.running(Onset, context.seed)
+        trust = onset.trust
         logs["estimated_noise"] = float(trust.verdicts.mean())
         if not trust.shows_noise:
-            is_focused = self.focus and _may_focus(context, trust)
+            is_focused = self.focus and _may_focus(context, onset)
             return _focused(context, logs) if is_focused else _shuffled(context, None, logs)
-        if not self.leave_out or not record.running(onset.Onset, context.seed).has_come:
-            return self._watching(context, logs)
-        logs["left_out"] = logs["estimated_noise"]
-        return _shuffled(context, expit(np.nan_to_num(trust.log_odds, nan=np.inf)), logs)
-
-    def _watching(self, context: Context, logs: dict[str, float]) -> Plan:
-        """Shuffling, but for the witnesses."""
         if not self.leave_out:
             return _shuffled(context, None, logs)
-        is_witness = onset.witnesses(context.num_examples, context.seed)
-        return _shuffled(context, (~is_witness).astype("float32"), logs)
+        if onset.epoch is None:
+            return _watching(context, onset, logs)
+        logs["left_out"] = logs["estimated_noise"]
+        plan = _shuffled(context, _weights(trust.log_odds), logs)
+        # Without its wrong labels a model grows sure at once, and a noisy `val_loss` would rise.
+        if record.num_epochs < onset.epoch + _SMOOTHED_EPOCHS:
+            plan.smoothing = onset.mistakes
+        return plan
+
+
+def _watching(context: Context, onset: Onset, logs: dict[str, float]) -> Plan:
+    """The other doubted examples make up for the witnesses, so no late lesson is slowed."""
+    weights = np.ones(context.num_examples, "float32")
+    weights[onset.doubted] = len(onset.doubted) / max(len(onset.doubted) - len(onset.held_out), 1)
+    weights[onset.held_out] = 0
+    return _shuffled(context, weights, logs)
+
+
+def _weights(log_odds: np.ndarray) -> np.ndarray:
+    """A flagged label gets none, as even a small weight lets it be memorized in the end."""
+    return np.where(log_odds < 0, np.float32(0), expit(np.nan_to_num(log_odds, nan=np.inf)))
 
 
 def _shuffled(context: Context, weights: np.ndarray | None, logs: dict[str, float]) -> Plan:
@@ -70,14 +85,13 @@ def _shuffled(context: Context, weights: np.ndarray | None, logs: dict[str, floa
     return Plan(rows, weights.take(rows) / max(float(weights.mean()), 1e-3), logs=logs)
 
 
-def _may_focus(context: Context, trust: Trust) -> bool:
+def _may_focus(context: Context, onset: Onset) -> bool:
     """Focus speeds up learning, but memorizing too, and it would chase errors that are chance."""
-    record = context.dynamics
+    record, trust = context.dynamics, onset.trust
     if not record.is_classifier or record.num_epochs >= _FOCUS_ENDS or not trust.can_judge:
         return False
-    is_witness = onset.witnesses(context.num_examples, context.seed)
     return (
-        not onset.is_memorizing(record, 1, is_witness)
+        not onset.memorizes_at_once
         and trust.predictions().errors_over_guessing < _MAX_ERRORS_TO_FOCUS
     )
 

@@ -25,6 +25,9 @@ class Plan:
         rescore: Rows to score by inference after the epoch, unless it trained on them.
         logs: Scalars for `fit`'s logs and TensorBoard, with the same keys in every epoch.
         is_still_opening: Whether a schedule has yet to open some of the data.
+        smoothing: A square table whose row c is the target to train on for the label c. It is
+            ignored unless the model has one class per example and a cross-entropy of Keras's.
+            Each new table compiles the step anew. The record keeps the given label's loss.
         values: For the step rule; they are filled in from `StepRule.values`.
 
     Example:
@@ -37,6 +40,7 @@ class Plan:
     logs: dict[str, float] = field(default_factory=dict)
     is_still_opening: bool = False
     values: dict[str, np.ndarray] = field(default_factory=dict)
+    smoothing: np.ndarray | None = None
 
 
 @dataclass
@@ -232,4 +236,18 @@ def checked_plan(policy: Policy, context: Context) -> Plan:
     if (rule := policy.step_rule) is not None:
         check_share("keep", rule.keep)
         values = {n: np.asarray(a, "float32")[rows] for n, a in rule.values(context).items()}
-    return Plan(rows, weights, rescore, plan.logs, plan.is_still_opening, values)
+    smoothing = None if plan.smoothing is None else _checked_table(plan.smoothing, policy, name)
+    return Plan(rows, weights, rescore, plan.logs, plan.is_still_opening, values, smoothing)
+
+
+def _checked_table(smoothing: Any, policy: Policy, name: str) -> np.ndarray:
+    table = np.asarray(smoothing, "float32")
+    if policy.step_rule is not None:
+        raise ValueError(f"{name} gave `smoothing`, which a policy with a step rule cannot have.")
+    is_square = table.ndim == 2 and table.shape[0] == table.shape[1] > 1
+    if not is_square or table.min() < 0 or not np.allclose(table.sum(axis=1), 1, atol=1e-3):
+        raise ValueError(
+            f"{name} must give `smoothing` as one row of probabilities for each class, each with "
+            f"the sum 1. Received: {table}"
+        )
+    return table

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import keras
 from keras import ops
@@ -61,6 +60,22 @@ def lined_up(values: Tensor, rank: int) -> Tensor:
     return (
         values[(..., *[None] * (rank - len(values.shape)))] if len(values.shape) < rank else values
     )
+
+
+def _is_sparse(y_true: Tensor, y_pred: Tensor) -> bool:
+    """Whether the targets are class numbers, and not one value per class."""
+    rank = len(y_true.shape)
+    return rank == 1 or rank < len(y_pred.shape) or y_true.shape[-1] == 1
+
+
+def given_classes(y_true: Tensor, y_pred: Tensor) -> Tensor:
+    """The given class at each position, if the targets are classes."""
+    if not _is_sparse(y_true, y_pred):
+        return ops.cast(ops.argmax(y_true, axis=-1), "int32")
+    labels = y_true[..., 0] if len(y_true.shape) > max(1, len(y_pred.shape) - 1) else y_true
+    if "float" in keras.backend.standardize_dtype(labels.dtype):
+        labels = ops.where(ops.isnan(labels), -1.0, ops.round(labels))
+    return ops.cast(labels, "int32")
 
 
 class Head:
@@ -127,21 +142,11 @@ class Head:
 
     @property
     def is_sparse(self) -> bool:
-        """Whether the targets are class numbers, and not one value per class."""
-        rank = len(self.y_true.shape)
-        return rank == 1 or rank < len(self.y_pred.shape) or self.y_true.shape[-1] == 1
+        return _is_sparse(self.y_true, self.y_pred)
 
     @cached_property
     def classes(self) -> Tensor:
-        """The given class at each position, if the targets are classes."""
-        if not self.is_sparse:
-            return ops.cast(ops.argmax(self.y_true, axis=-1), "int32")
-        labels: Any = self.y_true
-        if len(labels.shape) > max(1, len(self.y_pred.shape) - 1):
-            labels = labels[..., 0]
-        if "float" in keras.backend.standardize_dtype(labels.dtype):
-            labels = ops.where(ops.isnan(labels), -1.0, ops.round(labels))
-        return ops.cast(labels, "int32")
+        return given_classes(self.y_true, self.y_pred)
 
     @cached_property
     def has_class(self) -> Tensor:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from keras_curriculum.step.backends.carrier import Carrier
+from keras_curriculum.step.substitution import replaced
 
 
 class TrainFunctionPatch:
@@ -28,25 +29,34 @@ class TrainFunctionPatch:
             earlier.remove()
         model.make_train_function()
         self._plain, self._history = model.train_function, model.history
-        recording = carrier.make_train_function()
+        self._carrier, self._recording = carrier, carrier.make_train_function()
+        self._first = self._carrier, self._recording
 
         def train_function(*args: Any) -> Any:
             if model.history is not self._history:
                 self.remove()
                 return model.train_function(*args)
             try:
-                result = recording(*args)
+                result = self._recording(*args)
                 after_execution(result)
             except StopIteration:
                 raise
             except BaseException:
                 self.remove()
-                carrier.rescue_weights()
+                self._carrier.rescue_weights()
                 raise
             return result
 
         train_function.patch = self  # type: ignore[attr-defined]
         model.train_function = train_function
+
+    def switch_to(self, carrier: Carrier) -> None:
+        """Trains through another carrier. Going back to the first compiles nothing anew."""
+        if carrier is self._first[0]:
+            self._carrier, self._recording = self._first
+        elif carrier is not self._carrier:
+            with replaced(self._model, train_function=self._plain):
+                self._carrier, self._recording = carrier, carrier.make_train_function()
 
     @staticmethod
     def of_this_fit(model: Any) -> "TrainFunctionPatch | None":

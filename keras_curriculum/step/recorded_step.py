@@ -1,11 +1,13 @@
 """One training step with all that we add to it, written once for every backend."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
@@ -13,6 +15,7 @@ from keras_curriculum.data.batches import leaves_of, split
 from keras_curriculum.errors import RecordingError
 from keras_curriculum.policies.base import StepRule
 from keras_curriculum.step.measurer import Measurer
+from keras_curriculum.step.smoothing import smoothed
 from keras_curriculum.step.watcher import Watcher
 from keras_curriculum.step.weights import Weigher
 
@@ -43,12 +46,14 @@ class RecordedStep:
     Attributes:
         weigher: None leaves every batch as it is.
         is_required: Whether a step that shows no predictions is an error, or just not recorded.
+        smoothing: As in `Plan`.
     """
 
     measurer: Measurer
     weigher: Weigher | None = None
     selection: Selection | None = None
     is_required: bool = True
+    smoothing: np.ndarray | None = None
 
     def run(
         self,
@@ -91,7 +96,10 @@ class RecordedStep:
 
     def make_watcher(self, *, keeps_logits: bool = True, **options: bool) -> Watcher:
         layers = self.measurer.logit_layers if keeps_logits else []
-        return Watcher(self.measurer.model, layers, **options)
+        for_loss = None
+        if self.smoothing is not None:
+            for_loss = functools.partial(smoothed, self.measurer, self.smoothing)
+        return Watcher(self.measurer.model, layers, for_loss=for_loss, **options)
 
     def _train(self, train: Callable[[Batch], Any], batch: Batch, planned: Fields) -> Any:
         if self.weigher and "weight" in planned:

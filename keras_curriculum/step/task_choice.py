@@ -38,7 +38,7 @@ class TaskChoice:
         is_per_class = isinstance(self.task, tasks.Classes | tasks.Sequences)
         if logits is None and not isinstance(self.task, tasks.Regression):
             is_softmax = is_per_class and not head.has_one_unit
-            outputs = _as_logits(outputs, self.gives_probabilities, is_softmax, head.y_pred.dtype)
+            outputs = as_logits(outputs, self.gives_probabilities, is_softmax, head.y_pred.dtype)
         if is_per_class:
             if head.has_one_unit:
                 outputs = ops.concatenate([ops.zeros_like(outputs), outputs], axis=-1)
@@ -52,7 +52,7 @@ class TaskChoice:
         return {"outputs": outputs, "targets": targets, "counted": counted}
 
 
-def _as_logits(
+def as_logits(
     outputs: Tensor, are_probabilities: bool | None, is_softmax: bool, dtype: str
 ) -> Tensor:
     """Log-probabilities serve, as they have the same margins.

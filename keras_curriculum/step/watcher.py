@@ -9,7 +9,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_curriculum.aliases import Tensor
+from keras_curriculum.aliases import Nest, Tensor
 from keras_curriculum.step.losses import LossInputs
 from keras_curriculum.step.masks import mask_of, with_mask
 from keras_curriculum.step.substitution import replaced
@@ -72,6 +72,8 @@ class Watcher:
     Args:
         layers: Layers whose logits to keep. Probabilities lose large margins to rounding.
         keeps_masks: Whether to note masks, for steps that return their tensors without them.
+        detaches: Whether to keep PyTorch's tensors without their gradient.
+        for_loss: A function of `y` and `y_pred` that gives what the loss takes for `y_pred`.
         by_thread: Whether several threads trace steps in turn, as TensorFlow's replicas do.
     """
 
@@ -81,8 +83,11 @@ class Watcher:
         layers: list[keras.Layer],
         *,
         keeps_masks: bool = False,
+        detaches: bool = False,
+        for_loss: Callable[[Nest, Nest], Nest] | None = None,
         by_thread: bool = False,
     ) -> None:
+        self._detaches, self._for_loss = detaches, for_loss
         self._keeps_masks, self._by_thread = keeps_masks, by_thread
         self._sightings: dict[int, Sighting] = {}
         self._installed = contextlib.ExitStack()
@@ -105,9 +110,12 @@ class Watcher:
                 if self._keeps_masks and not sighting.calls:
                     sighting.masks = [mask_of(a) for a in keras.tree.flatten(given["y_pred"])]
                 x, y, y_pred, weights = (given.get(argument) for argument in _ARGUMENTS)
-                if self._keeps_masks and keras.backend.backend() == "torch":
+                if self._detaches:
                     y_pred = sighting.detached(y_pred)
                 sighting.calls[name] = LossInputs(x, y, y_pred, weights)
+            if self._for_loss and name == "compute_loss" and given.get("y") is not None:
+                given["y_pred"] = self._for_loss(given["y"], given["y_pred"])
+                return original(**given)
             return original(*args, **kwargs)
 
         return stand_in

@@ -64,7 +64,10 @@ def log_odds(
     log_sizes = np.log(sizes + 1, dtype="float32")
     # A rare class has low odds wherever it lies. That is not held against its labels.
     rarity = np.maximum(log_sizes[rival] - log_sizes[given], 0)
-    odds = sharpness(sample) * (margin + rarity) + _prior(given, rival, sizes, sample)
+    table = Table(sample, num_classes)
+    log_kept = np.log(table.kept / np.float32(_MISTAKES_WHEN_UNSURE))
+    prior = log_kept[given] - np.log(table.confused(rival, given))
+    odds = sharpness(sample) * (margin + rarity) + prior
 
     # A model that has not learned a class cannot judge its labels.
     seen = np.bincount(given[~np.isnan(margin)], minlength=num_classes)
@@ -83,23 +86,31 @@ def sharpness(sample: Predictions) -> float:
     return float(1 / max(max(1 - explained, 0) ** 2, 1 / _MAX_SHARPNESS))
 
 
-def _prior(
-    given: np.ndarray, rival: np.ndarray, sizes: np.ndarray, sample: Predictions
-) -> np.ndarray:
-    """log P(label | it is the true class) - log P(label | the rival is)."""
-    num_classes, sure = len(sizes), sample.surest(0.5)
-    noise = np.clip(sample.contradicted_among_surest(0.5), LEAST_NOISE, 1 - LEAST_NOISE)
-    # Each class starts from made-up examples whose mistakes fall evenly on the other classes.
-    made_up = _PRIOR_EXAMPLES_PER_PAIR * num_classes
-    true, labelled = sample.predicted[sure], sample.given[sure]
-    totals = np.bincount(true, minlength=num_classes) + made_up
-    kept = np.bincount(true[true == labelled], minlength=num_classes) + made_up * (1 - noise)
-    evenly = made_up * noise / max(num_classes - 1, 1)
-    # Sparse, as a table of all pairs would not fit with tens of thousands of classes.
-    pairs = sparse.csr_array((np.ones(len(true), "float32"), (true, labelled)), (num_classes,) * 2)
-    confused = pairs[rival, given] + np.float32(evenly)
-    log_kept = np.log(kept / totals / _MISTAKES_WHEN_UNSURE).astype("float32")
-    return log_kept[given] - np.log(confused / totals.astype("float32")[rival])
+class Table:
+    """P(label | true class), counted on the surer half of each class, which is taken to be true."""
+
+    def __init__(self, sample: Predictions, num_classes: int) -> None:
+        sure = sample.surest(0.5)
+        noise = np.clip(sample.contradicted_among_surest(0.5), LEAST_NOISE, 1 - LEAST_NOISE)
+        # Each class starts from made-up examples whose mistakes fall evenly on the other classes.
+        made_up = _PRIOR_EXAMPLES_PER_PAIR * num_classes
+        true, labelled = sample.predicted[sure], sample.given[sure]
+        self._totals = (np.bincount(true, minlength=num_classes) + made_up).astype("float32")
+        kept = np.bincount(true[true == labelled], minlength=num_classes) + made_up * (1 - noise)
+        self.kept = (kept / self._totals).astype("float32")
+        self._evenly = np.float32(made_up * noise / max(num_classes - 1, 1))
+        # Sparse, as all pairs would not fit with tens of thousands of classes.
+        ones = np.ones(len(true), "float32")
+        self._pairs = sparse.csr_array((ones, (true, labelled)), (num_classes,) * 2)
+
+    def confused(self, true: np.ndarray, label: np.ndarray) -> np.ndarray:
+        return (self._pairs[true, label] + self._evenly) / self._totals[true]
+
+    def dense(self) -> np.ndarray:
+        """One row for each true class."""
+        table = (self._pairs.toarray() + self._evenly) / self._totals[:, None]
+        np.fill_diagonal(table, self.kept)
+        return table
 
 
 def show_noise(sample: Predictions) -> bool:

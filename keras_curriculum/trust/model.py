@@ -14,6 +14,7 @@ _SAY_POWER, _LOG_NO_SAY = 8, -500
 _LARGEST_MARGIN = 1e4
 _WEAK_ERROR_RATE = 1 / 3
 _NOISY_SHARE = 0.05
+_MAX_CLASSES_IN_TABLE = 2048
 
 
 def has_verdicts(record: Record) -> bool:
@@ -122,6 +123,15 @@ class Trust:
             sureness = self._sureness[~np.isnan(self._latest_margin)]
             self._predictions = mistakes.Predictions(case.given[rows], predicted, sureness)
         return self._predictions
+
+    def table_of_mistakes(self) -> np.ndarray | None:
+        """How often each class is given each label. None for other tasks, and for a vocabulary."""
+        if not self._is_classifier:
+            return None
+        num_classes = 1 + max(int(self.case.given.max()), int(self.case.rival.max()))
+        if num_classes > _MAX_CLASSES_IN_TABLE:
+            return None
+        return mistakes.Table(self.predictions(), num_classes).dense()
 
     @property
     def _has_evidence(self) -> bool:

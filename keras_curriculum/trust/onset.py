@@ -1,26 +1,33 @@
 """When wrong labels begin to do harm, so that it is time to stop training on them.
 
-Until then a doubted label may be a right one that is learned late.
+Until then a doubted label may be a right one that is learned late. Witnesses tell the two apart:
+they pass through the step at weight 0, so they gain only from what carries over.
 """
 
 import numpy as np
 
 from keras_curriculum import tasks
+from keras_curriculum.aliases import Rows
 from keras_curriculum.record.record import Record
+from keras_curriculum.trust.model import Trust
 
-# Both are shares of the loss.
+# Shares of the loss.
 _LEAST_GAP = 0.05
 _LEAST_FALL = 0.01
+_STANDARD_ERRORS = 2.5
+_SAMPLE_SIZE = 200_000
 
 
-def witnesses(num_examples: int, seed: int) -> np.ndarray:
-    """A mask of the examples to pass through the step at weight 0, for a held-out loss.
+def first_witnesses(num_examples: int, seed: int) -> np.ndarray:
+    """A mask of the examples that sit out the first epoch."""
+    return _witnesses(num_examples, num_examples // 10, seed)
 
-    They are 5 √N, and a tenth at most: enough to measure, and too few to be missed.
-    """
-    count = min(num_examples // 10, int(5 * np.sqrt(num_examples)))
-    mask = np.zeros(num_examples, bool)
-    mask[np.random.default_rng(seed).choice(num_examples, count, replace=False)] = True
+
+def _witnesses(size: int, most: int, seed: int) -> np.ndarray:
+    """5 √size are enough to measure, and too few to be missed."""
+    mask = np.zeros(size, bool)
+    count = min(most, int(5 * np.sqrt(size)))
+    mask[np.random.default_rng(seed).choice(size, count, replace=False)] = True
     return mask
 
 
@@ -28,53 +35,86 @@ class Onset:
     """Get it from `record.running(Onset, seed)`.
 
     Attributes:
-        has_come: Whether it is time. Once true, it stays so.
+        trust: The model of trust, which it keeps up to date.
+        epoch: The first epoch to weight by trust, once that is known.
+        mistakes: A classifier's table of mistakes at that time, if it has one.
+        doubted: The examples that were doubted when the labels began to show noise.
+        held_out: The witnesses among those.
+        memorizes_at_once: Whether one epoch has put the model ahead on all that it trained on.
     """
 
     def __init__(self, record: Record, seed: int) -> None:
-        self._witnesses = witnesses(record.num_examples, seed)
-        self.has_come = False
+        self.trust, self._seed = Trust(record), seed
+        self.epoch: int | None = None
+        self.mistakes: np.ndarray | None = None
+        self.held_out: Rows = np.zeros(0, "int64")
+        self.memorizes_at_once = self._does_harm = False
+        self.doubted, self._held_since = self.held_out, 0
 
     def add(self, record: Record, epoch: int) -> None:
-        self.has_come = (
-            self.has_come
-            or is_memorizing(record, epoch, self._witnesses)
+        self.trust.add(record, epoch)
+        if epoch == 0 or self.epoch is not None:
+            return
+        if epoch == 1:
+            # The first witnesses sat out one epoch, and this one measured them before it trained.
+            is_witness = first_witnesses(record.num_examples, self._seed)
+            losses = record.values("loss", 0), record.values("loss", 1)
+            self.memorizes_at_once = self._does_harm = _have_fallen_behind(is_witness, *losses)
+        self._does_harm = (
+            self._does_harm
+            or self._is_memorizing(record, epoch)
             # Far targets pull a regression away without being memorized.
             or (isinstance(record.task, tasks.Regression) and _has_stalled(record, epoch))
         )
+        if not self.trust.shows_noise:
+            self.doubted = self.held_out = self.held_out[:0]
+        elif self._does_harm:
+            self.epoch, self.mistakes = epoch + 1, self.trust.table_of_mistakes()
+        elif not len(self.held_out):
+            self.doubted, self._held_since = np.flatnonzero(self.trust.log_odds < 0), epoch + 1
+            size = len(self.doubted)
+            self.held_out = self.doubted[_witnesses(size, size // 3, self._seed)]
+
+    def _is_memorizing(self, record: Record, epoch: int) -> bool:
+        """Whether the doubted labels that are trained on have pulled ahead of those held out."""
+        if not len(self.held_out) or epoch <= self._held_since:
+            return False
+        is_witness = np.isin(self.doubted, self.held_out)
+        first, recent, now = (
+            record.values("loss", number)[self.doubted]
+            for number in (self._held_since, max(epoch - 2, self._held_since), epoch)
+        )
+        with np.errstate(invalid="ignore"):
+            gain, unseen_gain, _ = _means(recent - now, is_witness)
+        return unseen_gain < gain / 2 and _have_fallen_behind(is_witness, first, now)
+
+
+def _have_fallen_behind(is_witness: np.ndarray, before: np.ndarray, now: np.ndarray) -> bool:
+    """Whether the witnesses' losses are above those of trained examples that began alike."""
+    is_sampled = np.arange(len(now)) % (1 + len(now) // _SAMPLE_SIZE) == 0
+    rows = np.flatnonzero((is_witness | is_sampled) & np.isfinite(before) & np.isfinite(now))
+    if not len(rows):
+        return False
+    start, loss = before[rows].astype(float), now[rows].astype(float)
+    # Most of the spread was there before. A cubic in the earlier loss takes it out.
+    powers = np.vander((start - start.mean()) / (start.std() or 1), 4)
+    excess = loss - powers @ np.linalg.lstsq(powers, loss, rcond=None)[0]
+    trained, unseen, error = _means(excess, is_witness[rows])
+    return bool(unseen - trained > max(_LEAST_GAP * abs(loss.mean()), _STANDARD_ERRORS * error))
 
 
 def _has_stalled(record: Record, epoch: int) -> bool:
     """Whether the loss has all but stopped falling, so that large errors are there to stay."""
-    if epoch == 0:
-        return False
     before, now = (record.values("loss", number) for number in (epoch - 1, epoch))
     known = np.isfinite(before) & np.isfinite(now)
     before_sum, now_sum = (loss.sum(where=known, dtype=float) for loss in (before, now))
     return bool(before_sum - now_sum < _LEAST_FALL * abs(before_sum))
 
 
-def is_memorizing(record: Record, epoch: int, witnesses: np.ndarray) -> bool:
-    """Whether the trained examples have pulled ahead, by learning what does not carry over."""
-    if epoch == 0:
-        return False
-    loss = record.values("loss", epoch)
-    least_gap = _LEAST_GAP * abs(_means(loss, witnesses)[0])
-    if epoch == 1:
-        # The first epoch's losses are no baseline. Unpaired losses vary more, so ask for more.
-        trained, unseen, error = _means(loss, witnesses)
-        return unseen - trained - 2 * error > least_gap
-    with np.errstate(invalid="ignore"):
-        trained, unseen, error = _means(record.values("loss", 1) - loss, witnesses)
-        recent_fall = record.values("loss", max(epoch - 2, 1)) - loss
-    trained_lately, unseen_lately, _ = _means(recent_fall, witnesses)
-    return trained - unseen - error > least_gap and unseen_lately < trained_lately / 2
-
-
-def _means(values: np.ndarray, witnesses: np.ndarray) -> tuple[float, float, float]:
+def _means(values: np.ndarray, is_witness: np.ndarray) -> tuple[float, float, float]:
     """The mean of the trained examples, that of the witnesses, and the latter's standard error."""
     known = np.isfinite(values)
-    trained, unseen = known & ~witnesses, values[known & witnesses]
+    trained, unseen = known & ~is_witness, values[known & is_witness]
     if len(unseen) < 2 or not trained.any():
         return np.nan, np.nan, np.nan
     error = unseen.std(ddof=1) / np.sqrt(len(unseen))

@@ -25,10 +25,14 @@ def weights_by_row(plan):
 
 
 def pulled_to_labels(true, labels, classes, pulls, witnesses_too=False):
-    """Epochs in which the model moves towards the labels that it trains on."""
-    is_pulled = witnesses_too | ~onset.witnesses(len(true), seed=0)
-    pull = np.eye(classes)[labels] * is_pulled[:, None]
-    return [simulated_logits(true, classes, 0, strength=9) + amount * pull for amount in pulls]
+    """Epochs in which the model has moved towards each label, by its weights in those before."""
+    logits, memorized = [simulated_logits(true, classes, 0, strength=9)], np.zeros(len(true))
+    weights = ~onset.first_witnesses(len(true), seed=0)
+    for pull in pulls:
+        memorized += pull * (witnesses_too | (weights > 0))
+        weights = weights_by_row(plan_after(logits, labels))
+        logits.append(logits[0] + np.eye(classes)[labels] * memorized[:, None])
+    return logits
 
 
 @given(st.lists(st.floats(0, 9), min_size=1, max_size=30).filter(any), st.integers(1, 200))
@@ -58,7 +62,7 @@ def test_focus_draws_by_error_and_corrects_half_of_the_bias():
 def test_no_focus_for_a_model_that_memorizes_at_once():
     true = np.arange(4000) % 4
     logits = simulated_logits(true, 4, 0, strength=3)
-    trained = np.eye(4)[true] * ~onset.witnesses(4000, seed=0)[:, None]
+    trained = np.eye(4)[true] * ~onset.first_witnesses(4000, seed=0)[:, None]
     assert (plan_after([logits, logits], true).weights != 1).any()
     assert (plan_after([logits, logits + 2 * trained], true).weights == 1).all()
 
@@ -78,7 +82,7 @@ def test_once_the_model_memorizes_labels_are_weighted_by_their_score(classes):
     plan, issues = plan_after(logits, y), kc.Dynamics.from_logits(logits, y).label_issues()
     assert_array_equal(np.sort(plan.rows), np.arange(6000))
     assert plan.rescore is None
-    trust = expit(-issues["score"].sort_index())
+    trust = (expit(-issues["score"]) * ~issues["is_issue"]).sort_index()
     assert_allclose(weights_by_row(plan), trust / trust.mean(), atol=1e-5)
     assert np.average(y != true, weights=weights_by_row(plan)) < 0.01
     assert_allclose(list(plan.logs.values()), 0.2, atol=0.02)
@@ -86,13 +90,50 @@ def test_once_the_model_memorizes_labels_are_weighted_by_their_score(classes):
     assert_array_equal(plan_after(logits, y, epochs=1000).weights, plan.weights)
 
 
-@pytest.mark.parametrize("pulls", [[0, 0, 0, 0], [0, 0, 1, 2]])
+@pytest.mark.parametrize("pulls", [[0, 0, 0], [0, 0, 1, 1]])
 def test_doubted_labels_stay_while_they_are_not_memorized(pulls):
     """In the second case they are a pattern that is learned late: the witnesses gain too."""
     _, y, true = blobs(6400, 4, wrong=0.2)
     plan = plan_after(pulled_to_labels(true, y, 4, pulls, witnesses_too=True), y)
     assert plan.logs["estimated_noise"] > 0.15 and plan.logs["left_out"] == 0
-    assert (plan.weights == 0).sum() == 400  # The witnesses: 5 times the root of 6,400.
+    is_held_out = weights_by_row(plan) == 0  # 5 times the root of the 1,280 doubted.
+    assert is_held_out.sum() == pytest.approx(179, abs=5) and (y != true)[is_held_out].mean() > 0.95
+
+
+def test_the_first_witnesses_sit_out_one_epoch_and_can_show_memorizing_at_once():
+    _, y, true = blobs(6400, 4, wrong=0.2)
+    first = kc.policies.Context(kc.Dynamics.from_logits(np.zeros((0, 6400, 4)), y))
+    assert (kc.policies.Auto().plan(first).weights == 0).sum() == 400  # 5 times the root of 6,400.
+    logits = pulled_to_labels(true, y, 4, [0.6])
+    assert (plan_after(logits[:1], y).weights == 1).all()
+    assert plan_after(logits, y).logs["left_out"] > 0.15
+
+
+def test_two_epochs_are_smoothed_by_the_mistakes_that_were_made():
+    true = np.arange(12_000) % 3
+    y = np.where((true == 0) & (np.arange(12_000) % 10 < 3), 1, true)
+    logits = pulled_to_labels(true, y, 3, [0, 0, 2, 0, 0])
+    tables = [plan_after(logits[:epochs], y).smoothing for epochs in (3, 4, 5, 6)]
+    assert tables[0] is None and tables[3] is None
+    assert_allclose(tables[1], [[0.7, 0.3, 0], [0, 1, 0], [0, 0, 1]], atol=0.04)
+    assert_array_equal(tables[1], tables[2])
+
+
+def test_early_stopping_on_a_noisy_loss_keeps_the_gain():
+    x, y, true = blobs(6000, classes=10, wrong=0.4)
+    x = np.hstack([x, np.random.default_rng(1).normal(size=(6000, 200)).astype("float32") / 2])
+
+    def accuracy(policy):
+        keras.utils.set_random_seed(0)
+        model = keras.Sequential([keras.layers.Dense(128, "relu"), keras.layers.Dense(10)])
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        model.compile(keras.optimizers.Adam(3e-3), loss)
+        stopping = keras.callbacks.EarlyStopping(patience=3, restore_best_weights=True)
+        curriculum = kc.Curriculum((x[:4000], y[:4000]), 64, policy)
+        fit(model, curriculum, 100, [stopping], validation_data=(x[4000:], y[4000:]))
+        return (model.predict(x[4000:], verbose=0).argmax(axis=1) == true[4000:]).mean()
+
+    assert 1 - accuracy("auto") < 0.75 * (1 - accuracy("shuffle"))
 
 
 def test_doubted_labels_stay_while_the_lead_over_the_witnesses_is_slight():
@@ -102,7 +143,7 @@ def test_doubted_labels_stay_while_the_lead_over_the_witnesses_is_slight():
 
 def test_doubted_labels_stay_while_most_of_the_gain_carries_over():
     _, y, true = blobs(6400, 4, wrong=0.2)
-    shared = [amount * np.eye(4)[y] for amount in (0, 0, 4)]
+    shared = [amount * np.eye(4)[y] for amount in (0, 0, 0, 4)]
     logits = np.add(pulled_to_labels(true, y, 4, [0, 0, 2]), shared)
     assert plan_after(logits, y).logs["left_out"] == 0
 
@@ -112,7 +153,7 @@ def test_labels_that_are_random_by_nature_are_shuffled(classes, spread):
     rng = np.random.default_rng(0)
     logits = spread * rng.normal(size=(10000, classes))
     y = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
-    memorized = logits + 0.5 * np.eye(classes)[y] * ~onset.witnesses(10000, seed=0)[:, None]
+    memorized = logits + 0.5 * np.eye(classes)[y] * ~onset.first_witnesses(10000, seed=0)[:, None]
     plan = plan_after([logits, logits, memorized], y)
     assert (plan.weights == 1).all() and len(np.unique(plan.rows)) == 10000
 

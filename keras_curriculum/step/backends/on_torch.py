@@ -18,7 +18,8 @@ class TorchCarrier(Carrier):
     def make_train_function(self) -> Callable[..., Any]:
         # Only the watcher is inside Keras's function, so `torch.compile` keeps its graph whole.
         plain = self.model.train_function
-        self.watcher = self.step.make_watcher(keeps_masks=bool(self.model.jit_compile))
+        is_compiled = bool(self.model.jit_compile)
+        self.watcher = self.step.make_watcher(keeps_masks=is_compiled, detaches=is_compiled)
         self._observed: list[Fields] = []
 
         def train_function(batches: list[Batch]) -> Any:
