@@ -1,6 +1,7 @@
 """Anything with `len` and `[]` as a source: a `PyDataset`, or a TFDS `data_source`."""
 
 import collections
+import itertools
 import random
 import threading
 from collections.abc import Iterable, Iterator
@@ -31,6 +32,7 @@ _RESHUFFLES = (
     "may keep the shuffling one if the recorder is given another that does not shuffle."
 )
 _PROBED_ROWS = 64
+_NUM_WINDOWS, _LEAST_ITEMS_TO_MIX = 16, 32
 _items_of_worker: Any = None
 
 
@@ -140,6 +142,9 @@ class Batches(Items):
         self._label_digests: dict[int, str] = {}
         super().__init__(items, items.num_batches)
         self._window = max(*self._sizes, 2 * windows.WINDOW_BYTES // self.bytes_per_example)
+        if self._window < self.num_examples:  # Training waits for the first, so keep it short.
+            short = max(_LEAST_ITEMS_TO_MIX * max(self._sizes), self.num_examples // _NUM_WINDOWS)
+            self._window = min(self._window, short)
 
     def _as_rows(self, item: Any) -> Nest:
         return _as_arrays(item)
@@ -176,24 +181,27 @@ class Batches(Items):
         return windows.arrange_in_windows(shuffled_start + rows - self._starts[item], self._window)
 
     def blocks(self, rows: Rows, batch_size: int) -> Iterator[Nest]:
-        for sweep in windows.sweeps(rows, self._window):
-            for start in range(0, len(rows[sweep]), self._window):
-                yield self.fetch(rows[sweep][start : start + self._window])
+        parts = [
+            rows[sweep][start : start + self._window]
+            for sweep in windows.sweeps(rows, self._window)
+            for start in range(0, len(rows[sweep]), self._window)
+        ]
+        numbers = [np.unique(self._item_of(part)).tolist() for part in parts]
+        # One reading for all windows, so that the workers start once and never run dry.
+        items = self._read(itertools.chain.from_iterable(numbers))
+        for part, needed in zip(parts, numbers, strict=True):
+            window = windows.Window(self.columns, part)
+            for number, item in zip(needed, items, strict=False):
+                leaves = self._fitted(item)
+                self._require_same_labels(number, leaves)
+                window.fill(self._starts[number], leaves)
+            yield window.block()
 
-    def fetch(self, rows: Rows) -> Nest:
-        window = windows.Window(self.columns, rows)
-        numbers = np.unique(self._item_of(rows)).tolist()
-        for number, item in zip(numbers, self._read(numbers), strict=True):
-            self._require_same_labels(number, item)
-            window.fill(self._starts[number], self._fitted(item))
-        return window.block()
-
-    def _require_same_labels(self, number: int, item: Nest) -> None:
+    def _require_same_labels(self, number: int, leaves: list[np.ndarray]) -> None:
         # The last steady array is the label, which is cheap to hash and which stays when augmented.
-        leaves = zip(keras.tree.flatten(item), self._is_steady, strict=True)
-        current = _content([leaf for leaf, is_steady in leaves if is_steady][-1])
+        current = _content(list(itertools.compress(leaves, self._is_steady))[-1])
         is_same = self._label_digests.setdefault(number, current) == current
-        if not is_same or batches.count_rows(item) != self._sizes[number]:
+        if not is_same or len(leaves[0]) != self._sizes[number]:
             raise ValueError(_RESHUFFLES)
 
 
