@@ -22,7 +22,8 @@ class Fold:
 
 class Last(Fold):
     def add(self, epoch: int, values: np.ndarray) -> None:
-        self.value = np.where(np.isnan(values), self.value, values)
+        is_missing = np.isnan(values)
+        self.value = np.where(is_missing, self.value, values) if is_missing.any() else values
 
 
 class Early(Fold):
@@ -51,7 +52,7 @@ class Mean(Fold):
 
     def add(self, epoch: int, values: np.ndarray) -> None:
         observed = ~np.isnan(values)
-        self.total += np.where(observed, values, 0)
+        self.total += values if observed.all() else np.where(observed, values, 0)
         self.count += observed
 
     def mean(self) -> np.ndarray:

@@ -181,7 +181,7 @@ class Record:
         """
         chosen = self._select(epochs)
         names = [names] if isinstance(names, str) else names or scores.available(self)
-        table = {n: scores.compute(self, n, chosen, loss_threshold).result() for n in names}
+        table = scores.compute(self, names, chosen, loss_threshold)
         return self.run.identity.tag(pd.DataFrame(table, index=self.ids, copy=False))
 
     def difficulty(self, name: str, *, epochs: Iterable[int] | None = None) -> pd.Series:
@@ -196,7 +196,8 @@ class Record:
             policy = kc.policies.Paced(dynamics.difficulty("aum"))
             ```
         """
-        values = scores.compute(self, name, self._select(epochs)).difficulty()
+        score = scores.compute(self, [name], self._select(epochs))[name]
+        values = scores.as_difficulty(name, score)
         return self.run.identity.series(values, name)
 
     def save(self, path: PathLike) -> None:

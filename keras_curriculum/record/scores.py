@@ -1,7 +1,7 @@
 """Every score that a record allows: a recorded value, folded over the epochs."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -52,31 +52,42 @@ class RunningScore:
     """One score, to which epochs are added as they come."""
 
     def __init__(self, dynamics: "Record", name: str, threshold: float | None = None) -> None:
-        self._score = SCORES[check_choice("score", name, SCORES)]
+        self._name, self._score = name, SCORES[check_choice("score", name, SCORES)]
         if dynamics.epochs and name not in available(dynamics):
             raise ValueError(
                 f"{NEEDS_CLASSES} Use a loss score, such as 'mean_loss', not {name!r}."
             )
-        self._fold = self._score.fold(dynamics.num_examples)
+        self.fold = self._score.fold(dynamics.num_examples)
         if self._score.fold is folds.FirstBelow:
             if threshold is None and dynamics.is_classifier:
                 threshold = math.log(2)  # The given label is more likely than not.
-            self._fold = folds.FirstBelow(dynamics.num_examples, threshold)
+            self.fold = folds.FirstBelow(dynamics.num_examples, threshold)
 
     def add(self, dynamics: "Record", epoch: int) -> None:
-        self._fold.add(epoch, dynamics.values(self._score.value, epoch))
-
-    def result(self) -> np.ndarray:
-        return self._fold.result()
+        self.fold.add(epoch, dynamics.values(self._score.value, epoch))
 
     def difficulty(self) -> np.ndarray:
-        return self.result() if self._score.higher_is_harder else -self.result()
+        return as_difficulty(self._name, self.fold.result())
 
 
 def compute(
-    dynamics: "Record", name: str, epochs: Iterable[int], threshold: float | None = None
-) -> RunningScore:
-    score = RunningScore(dynamics, name, threshold)
-    for epoch in epochs:
-        score.add(dynamics, epoch)
-    return score
+    dynamics: "Record", names: Sequence[str], epochs: Sequence[int], threshold: float | None = None
+) -> dict[str, np.ndarray]:
+    """Each recorded value is read once, for all the scores that are made of it."""
+    for name in names:
+        check_choice("score", name, SCORES)
+    results = {}
+    for value in dict.fromkeys(SCORES[name].value for name in names):
+        running = {
+            n: RunningScore(dynamics, n, threshold) for n in names if SCORES[n].value == value
+        }
+        for epoch in epochs:
+            values = dynamics.values(value, epoch)
+            for score in running.values():
+                score.fold.add(epoch, values)
+        results |= {name: running.pop(name).fold.result() for name in list(running)}
+    return {name: results[name] for name in names}
+
+
+def as_difficulty(name: str, values: np.ndarray) -> np.ndarray:
+    return values if SCORES[name].higher_is_harder else -values

@@ -58,8 +58,13 @@ def sample_rows(size: int, count: int = _MAX_POINTS) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(size, min(size, count), replace=False))
 
 
+def _losses_of(dynamics: Record, rows: np.ndarray) -> np.ndarray:
+    dynamics.require_epochs()
+    return np.stack([dynamics.values("loss", epoch)[rows] for epoch in range(dynamics.num_epochs)])
+
+
 def _sampled_losses(dynamics: Record) -> np.ndarray:
-    losses = dynamics.take(sample_rows(dynamics.num_examples)).loss
+    losses = _losses_of(dynamics, sample_rows(dynamics.num_examples))
     return np.where(np.isfinite(losses), losses, np.nan)
 
 
@@ -123,7 +128,7 @@ def loss_trajectories(
         rows = dynamics.ids.get_indexer(pd.Index(ids))
         if (rows < 0).any():
             raise ValueError(f"`ids` has {np.sum(rows < 0)} entries that are not in the record.")
-        for n, (name, line) in enumerate(zip(ids, dynamics.take(rows).loss.T, strict=True)):
+        for n, (name, line) in enumerate(zip(ids, _losses_of(dynamics, rows).T, strict=True)):
             ax.plot(
                 line, color=f"C{1 + n % 9}", linewidth=1, marker=".", label=f"id {_plain(name)}"
             )

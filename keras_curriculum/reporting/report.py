@@ -30,6 +30,7 @@ def write_report(
 ) -> Path:
     record, limit = review.record, check_count("limit", limit)
     extra = {str(n): record.run.identity.align(v, str(n)) for n, v in extra_scores.items()}
+    _ = review.issues  # First, so that its working memory does not come on top of the scores.
     scores = record.scores()
     for name, values in extra.items():
         scores[name] = values

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_allclose
 
 import keras_curriculum as kc
@@ -32,6 +33,27 @@ def test_missing_tensorflow_gets_one_clear_message():
         "import sys; sys.modules['tensorflow'] = None; import keras_curriculum as k; k.Curriculum"
     )
     assert "needs TensorFlow" in run_python("-c", code, status=1).splitlines()[-1]
+
+
+def test_jax_trains_by_a_policy_without_tensorflow():
+    pytest.importorskip("jax")
+    code = """
+import sys
+sys.modules["tensorflow"] = None
+import numpy as np
+import keras_curriculum as kc
+from tests.helpers import Fixed, numbered, witnessed_model
+
+plans = [3, 1, 4, 1, 5, 9, 2, 6, 5, 3], [2, 7, 1, 8, 2, 8, 1, 8, 2, 8]
+model, witness = witnessed_model()
+curriculum = kc.Curriculum(numbered(10), 4, Fixed(*plans))
+model.fit(curriculum.dataset, epochs=2, verbose=0, callbacks=[curriculum])  # It asks at random.
+assert witness.rows().tolist() == [*plans[0], *plans[1]]
+assert curriculum.dynamics.loss[1, 7] == 49
+kc.Curriculum(numbered(10), 4, transform=lambda x, y: (x, y))
+"""
+    last_line = run_python("-c", code, status=1, KERAS_BACKEND="jax").splitlines()[-1]
+    assert last_line.startswith("ImportError: A transform")
 
 
 def test_the_report_s_plots_load(open_page, tmp_path):
