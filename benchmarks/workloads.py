@@ -99,7 +99,8 @@ class Workload:
     def fit_generalized(self, epochs: int) -> keras.Model:
         """Plain `fit` with Keras's own loss for noisy labels (Zhang and Sabuncu 2018)."""
         logits = self.build_model(epochs * self.steps_per_epoch)
-        model = keras.Sequential([logits, layers.Softmax()])
+        # The floor keeps its gradient finite: at a probability of 0, long runs end in NaN.
+        model = keras.Sequential([logits, layers.Softmax(), layers.Rescaling(1, offset=1e-7)])
         model.compile(logits.optimizer, keras.losses.CategoricalGeneralizedCrossEntropy(q=0.7))
         model.fit(self.data.x, self.data.y, self.batch_size, epochs, verbose=0)
         return model
