@@ -6,6 +6,7 @@ import fnmatch
 import gc
 import itertools
 import json
+import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -34,6 +35,13 @@ def cell_name(cell: Cell) -> str:
     return "-".join(str(value) for value in cell.values())
 
 
+def _commit() -> str:
+    """Empty outside a checkout."""
+    return subprocess.run(
+        "git describe --always --dirty", shell=True, capture_output=True, text=True
+    ).stdout.strip()
+
+
 def run_cells(
     name: str, cells: list[Cell], measure: Callable[..., Cell], options: argparse.Namespace
 ) -> pd.DataFrame:
@@ -49,11 +57,12 @@ def run_cells(
             keras.utils.clear_session()
             gc.collect()
             keras.utils.set_random_seed(cell.get("seed", 0))
-            result = json.dumps(measure(options, **cell), default=float)
+            result = json.dumps({**measure(options, **cell), "commit": _commit()}, default=float)
             path.write_text(result)
             print(path.stem, result[:200], flush=True)
         if path.exists():
             rows.append({**cell, **json.loads(path.read_text())})
+            rows[-1].pop("commit", None)
     return pd.DataFrame(rows)
 
 
