@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks import cells
 
 # Reading data and planning are the same on every backend, so the others repeat only these.
-ON_OTHER_BACKENDS = ("arrays", "fashion_workload", "classes_5000", "small_whole_run")
+ON_OTHER_BACKENDS = ("arrays", "fashion_workload", "small_whole_run")
 
 
 def cases_of(backend: str) -> type:

@@ -1,4 +1,4 @@
-"""On a GPU, the host must be free to run ahead: nothing of ours reads a step's results at once."""
+"""The host must be free to run ahead of a GPU, so nothing of ours reads each step's results."""
 
 import contextlib
 
@@ -13,8 +13,10 @@ STEPS = 200
 X, Y = classification(8 * STEPS)
 
 
-IS_ON_GPU = "cuda" in str(keras.ops.zeros(1).device)  # JAX and PyTorch name it so.
-pytestmark = [pytest.mark.core, pytest.mark.skipif(not IS_ON_GPU, reason="needs a GPU")]
+pytestmark = [
+    pytest.mark.core,
+    pytest.mark.skipif(keras.backend.backend() == "tensorflow", reason="its step is one graph"),
+]
 
 
 @contextlib.contextmanager
@@ -26,7 +28,7 @@ def counting_reads(monkeypatch):
         original = getattr(owner, name)
 
         def counted(*args, **kwargs):
-            reads.extend([name] * (not getattr(args[0], "is_cpu", False)))
+            reads.append(name)
             return original(*args, **kwargs)
 
         monkeypatch.setattr(owner, name, counted)
