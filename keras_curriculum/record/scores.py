@@ -76,7 +76,7 @@ def compute(
     """Each recorded value is read once, for all the scores that are made of it."""
     for name in names:
         check_choice("score", name, SCORES)
-    results = {}
+    results: dict[str, np.ndarray] = {}
     for value in dict.fromkeys(SCORES[name].value for name in names):
         running = {
             n: RunningScore(dynamics, n, threshold) for n in names if SCORES[n].value == value
