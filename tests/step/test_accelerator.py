@@ -21,15 +21,17 @@ pytestmark = [
 
 @contextlib.contextmanager
 def counting_reads(monkeypatch):
-    """Gives a list that grows by one for each value that the host fetches from the device."""
+    """Gives a list that grows by one each time that the host fetches from the device."""
     reads = []
 
     def count(owner, name):
         original = getattr(owner, name)
 
         def counted(*args, **kwargs):
-            reads.append(name)
-            return original(*args, **kwargs)
+            before = len(reads)
+            result = original(*args, **kwargs)
+            reads[before:] = [name]  # Fetching many values in one call is one wait.
+            return result
 
         monkeypatch.setattr(owner, name, counted)
 
