@@ -64,7 +64,7 @@ class Auto(Policy):
 
 
 def _watching(context: Context, onset: Onset, logs: dict[str, float]) -> Plan:
-    """The other doubted examples make up for the witnesses, so no late lesson is slowed."""
+    """The other doubted examples make up for the witnesses, so a late lesson is slowed less."""
     weights = np.ones(context.num_examples, "float32")
     weights[onset.doubted] = len(onset.doubted) / max(len(onset.doubted) - len(onset.held_out), 1)
     weights[onset.held_out] = 0
