@@ -46,29 +46,28 @@ class EpochRunner:
         self.scorer, self._selector, self._on_epoch = scorer, selector, on_epoch
         self._selects = selection is not None
         step = RecordedStep(scorer.measurer, scorer.weigher, selection)
-        self._carrier = self._usual_carrier = backends.current()(step, selector.size)
+        carrier = backends.current()(step, selector.size)
         self._has_checked = self.is_mid_epoch = False
-        self.patch = TrainFunctionPatch(self._carrier, self, self._after_execution, on_removal)
+        self.patch = TrainFunctionPatch(carrier, self, self._after_execution, on_removal)
 
     def _smooth_by(self, table: np.ndarray | None) -> None:
         """Smoothing has a step of its own, so that other epochs pay nothing for it."""
         if table is None or not can_smooth(self.scorer.measurer):
-            self._carrier = self._usual_carrier
-        elif not np.array_equal(table, self._carrier.step.smoothing):
-            step = replace(self._carrier.step, smoothing=table)
-            self._carrier = backends.current()(step, self._selector.size)
-        self.patch.switch_to(self._carrier)
+            self.patch.switch_back()
+        elif not np.array_equal(table, self.patch.carrier.step.smoothing):
+            step = replace(self.patch.carrier.step, smoothing=table)
+            self.patch.switch_to(backends.current()(step, self._selector.size))
 
     def begin_epoch(self, plan: Plan, context: Context) -> None:
         self._smooth_by(plan.smoothing)
         order = self._selector.arrange(plan.rows, context.rng)
         progress = context.progress(0), context.progress(context.steps)
-        self._serving = Serving(plan.rows[order], progress, self._carrier.runs_from_python)
+        self._serving = Serving(plan.rows[order], progress, self.patch.carrier.runs_from_python)
         distribution.require_same_plan(self._serving.rows)
         planned = {name: values[order] for name, values in plan.values.items()}
         if plan.weights is not None:
             planned["weight"] = plan.weights[order]
-        self._carrier.begin_epoch(planned)
+        self.patch.carrier.begin_epoch(planned)
         self._selector.serving = self._serving
         self._plan, self._context, self._weights = plan, context, planned.get("weight", np.ones(0))
         self._observed: list[Fields] = []
@@ -88,7 +87,7 @@ class EpochRunner:
 
     def _checked_fields(self, *, is_whole: bool) -> tuple[Fields, np.ndarray | None]:
         """The fields of the epoch so far, and which rows a step rule chose."""
-        if collected := self._carrier.collect():
+        if collected := self.patch.carrier.collect():
             self._observed.append(collected)
         fields = dict(batches.concatenate(self._observed)) if self._observed else {}
         seen = fingerprints.joined(fields.pop("fingerprint", np.zeros((0, 2), "int32")))

@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from keras_curriculum.policies.base import Context, Plan, Policy
 from keras_curriculum.policies.drawing import draw, draw_at_rates
-from keras_curriculum.trust.model import has_verdicts
+from keras_curriculum.trust.model import Trust, has_verdicts
 from keras_curriculum.trust.onset import Onset, first_witnesses
 
 _FIRST_VERDICT = 2  # The first epoch begins untrained, so it takes two to know anything.
@@ -46,10 +46,10 @@ class Auto(Policy):
             return _shuffled(context, None, logs)
 
         onset = record.running(Onset, context.seed)
-        trust = onset.trust
+        trust = record.running(Trust)
         logs["estimated_noise"] = float(trust.verdicts.mean())
         if not trust.shows_noise:
-            is_focused = self.focus and _may_focus(context, onset)
+            is_focused = self.focus and _may_focus(context, trust, onset)
             return _focused(context, logs) if is_focused else _shuffled(context, None, logs)
         if not self.leave_out:
             return _shuffled(context, None, logs)
@@ -85,9 +85,9 @@ def _shuffled(context: Context, weights: np.ndarray | None, logs: dict[str, floa
     return Plan(rows, weights.take(rows) / max(float(weights.mean()), 1e-3), logs=logs)
 
 
-def _may_focus(context: Context, onset: Onset) -> bool:
+def _may_focus(context: Context, trust: Trust, onset: Onset) -> bool:
     """Focus speeds up learning, but memorizing too, and it would chase errors that are chance."""
-    record, trust = context.dynamics, onset.trust
+    record = context.dynamics
     if not record.is_classifier or record.num_epochs >= _FOCUS_ENDS or not trust.can_judge:
         return False
     return (

@@ -278,7 +278,9 @@ class Record:
             latest = next((e for e in reversed(self.epochs) if name in e.arrays), None)
             self.lasting[name] = latest[name] if latest else np.full(self.num_examples, unseen)
 
-    def running(self, make: Callable[..., Summary], *args: Hashable) -> Summary:
+    def running(
+        self, make: Callable[..., Summary], *args: Hashable, epochs: int | None = None
+    ) -> Summary:
         """Returns `make(self, *args)` after its `add(self, epoch)` was called for every epoch.
 
         It is kept, so that a policy pays for each epoch once. As it follows from the record
@@ -287,17 +289,20 @@ class Record:
         Args:
             make: A class with a method `add(dynamics, epoch)`.
             *args: Further arguments for it.
+            epochs: Stop after so many, for a summary that reads another in its own `add`.
 
         Example:
             ```python
             summary = context.dynamics.running(MeanLossByClass)
             ```
         """
-        key = (make, *args)
-        summary, seen = self._summaries.pop(key, None) or (make(self, *args), 0)
-        for epoch in range(seen, self.num_epochs):
+        key, end = (make, *args), self.num_epochs if epochs is None else epochs
+        summary, seen = self._summaries.pop(key, (None, 0))
+        if summary is None or seen > end:
+            summary, seen = make(self, *args), 0
+        for epoch in range(seen, end):
             summary.add(self, epoch)
-        self._summaries[key] = summary, self.num_epochs
+        self._summaries[key] = summary, end
         return summary
 
     def require_epochs(self) -> None:

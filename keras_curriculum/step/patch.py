@@ -29,8 +29,7 @@ class TrainFunctionPatch:
             earlier.remove()
         model.make_train_function()
         self._plain, self._history = model.train_function, model.history
-        self._carrier, self._recording = carrier, carrier.make_train_function()
-        self._first = self._carrier, self._recording
+        self.carrier, self._recording = self._first = carrier, carrier.make_train_function()
 
         def train_function(*args: Any) -> Any:
             if model.history is not self._history:
@@ -43,7 +42,7 @@ class TrainFunctionPatch:
                 raise
             except BaseException:
                 self.remove()
-                self._carrier.rescue_weights()
+                self.carrier.rescue_weights()
                 raise
             return result
 
@@ -51,12 +50,12 @@ class TrainFunctionPatch:
         model.train_function = train_function
 
     def switch_to(self, carrier: Carrier) -> None:
-        """Trains through another carrier. Going back to the first compiles nothing anew."""
-        if carrier is self._first[0]:
-            self._carrier, self._recording = self._first
-        elif carrier is not self._carrier:
-            with replaced(self._model, train_function=self._plain):
-                self._carrier, self._recording = carrier, carrier.make_train_function()
+        with replaced(self._model, train_function=self._plain):
+            self.carrier, self._recording = carrier, carrier.make_train_function()
+
+    def switch_back(self) -> None:
+        """To the first carrier, which compiles nothing anew."""
+        self.carrier, self._recording = self._first
 
     @staticmethod
     def of_this_fit(model: Any) -> "TrainFunctionPatch | None":

@@ -7,7 +7,6 @@ from keras import ops
 from keras_curriculum.aliases import Nest, Tensor
 from keras_curriculum.step.heads import given_classes
 from keras_curriculum.step.measurer import Measurer
-from keras_curriculum.step.task_choice import as_logits
 
 
 def can_smooth(measurer: Measurer) -> bool:
@@ -31,12 +30,7 @@ def smoothed(measurer: Measurer, table: np.ndarray, y: Nest, y_pred: Nest) -> Ne
     head, choice, outputs = measurer.judged_head, measurer.choice, keras.tree.flatten(y_pred)
     assert head and choice and head.output is not None and head.target is not None
     output = outputs[head.output]
-    values = ops.cast(output[:, None] if len(output.shape) == 1 else output, "float32")
-    has_one_unit = values.shape[1] == 1
-    logits = as_logits(values, choice.gives_probabilities, not has_one_unit, output.dtype)
-    if has_one_unit:
-        logits = ops.concatenate([ops.zeros_like(logits), logits], axis=1)
-
+    logits = choice.read(output)
     num_classes = logits.shape[1]
     labels = ops.clip(given_classes(keras.tree.flatten(y)[head.target], output), 0, len(table) - 1)
     targets = ops.take(ops.convert_to_tensor(table), labels, axis=0)

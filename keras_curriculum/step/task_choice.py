@@ -31,17 +31,26 @@ class TaskChoice:
     head: int = 0
     gives_probabilities: bool | None = None
 
+    def read(self, y_pred: Tensor, logits: Tensor | None = None) -> Tensor:
+        """An output in `float32`: a logit for each class or tag, or a regression's values."""
+        outputs = ops.cast(y_pred if logits is None else logits, "float32")
+        outputs = outputs[:, None] if len(outputs.shape) == 1 else outputs
+        has_one_unit = outputs.shape[-1] == 1
+        if logits is None and not isinstance(self.task, tasks.Regression):
+            is_softmax = self._is_per_class and not has_one_unit
+            outputs = _as_logits(outputs, self.gives_probabilities, is_softmax, y_pred.dtype)
+        if self._is_per_class and has_one_unit:
+            return ops.concatenate([ops.zeros_like(outputs), outputs], axis=-1)
+        return outputs
+
+    @property
+    def _is_per_class(self) -> bool:
+        return isinstance(self.task, tasks.Classes | tasks.Sequences)
+
     def prepare(self, head: Head, logits: Tensor | None) -> Fields:
         """The arguments of `Task.measure`. `logits` went into the head's squashing, if known."""
-        outputs = ops.cast(head.y_pred if logits is None else logits, "float32")
-        outputs = outputs[:, None] if len(outputs.shape) == 1 else outputs
-        is_per_class = isinstance(self.task, tasks.Classes | tasks.Sequences)
-        if logits is None and not isinstance(self.task, tasks.Regression):
-            is_softmax = is_per_class and not head.has_one_unit
-            outputs = as_logits(outputs, self.gives_probabilities, is_softmax, head.y_pred.dtype)
-        if is_per_class:
-            if head.has_one_unit:
-                outputs = ops.concatenate([ops.zeros_like(outputs), outputs], axis=-1)
+        outputs = self.read(head.y_pred, logits)
+        if self._is_per_class:
             targets, counted = head.classes, head.has_class
         else:
             targets = ops.reshape(ops.cast(head.y_true, "float32"), (-1, outputs.shape[1]))
@@ -52,7 +61,7 @@ class TaskChoice:
         return {"outputs": outputs, "targets": targets, "counted": counted}
 
 
-def as_logits(
+def _as_logits(
     outputs: Tensor, are_probabilities: bool | None, is_softmax: bool, dtype: str
 ) -> Tensor:
     """Log-probabilities serve, as they have the same margins.

@@ -56,10 +56,9 @@ class Predictions:
 
 
 def log_odds(
-    margin: np.ndarray, given: np.ndarray, rival: np.ndarray, sample: Predictions
+    margin: np.ndarray, given: np.ndarray, rival: np.ndarray, sample: Predictions, num_classes: int
 ) -> np.ndarray:
     """That each label is right, and not its rival: Bayes's rule on the margin and the mistakes."""
-    num_classes = 1 + max(int(given.max()), int(rival.max()))
     sizes = np.bincount(given[given >= 0], minlength=num_classes)
     log_sizes = np.log(sizes + 1, dtype="float32")
     # A rare class has low odds wherever it lies. That is not held against its labels.

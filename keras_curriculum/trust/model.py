@@ -126,12 +126,13 @@ class Trust:
 
     def table_of_mistakes(self) -> np.ndarray | None:
         """How often each class is given each label. None for other tasks, and for a vocabulary."""
-        if not self._is_classifier:
+        if not self._is_classifier or self._num_classes > _MAX_CLASSES_IN_TABLE:
             return None
-        num_classes = 1 + max(int(self.case.given.max()), int(self.case.rival.max()))
-        if num_classes > _MAX_CLASSES_IN_TABLE:
-            return None
-        return mistakes.Table(self.predictions(), num_classes).dense()
+        return mistakes.Table(self.predictions(), self._num_classes).dense()
+
+    @property
+    def _num_classes(self) -> int:
+        return 1 + max(int(self.case.given.max()), int(self.case.rival.max()))
 
     @property
     def _has_evidence(self) -> bool:
@@ -146,7 +147,7 @@ class Trust:
                 self._log_odds = case.margin
             elif self._is_classifier:
                 self._log_odds = mistakes.log_odds(
-                    case.margin, case.given, case.rival, self.predictions()
+                    case.margin, case.given, case.rival, self.predictions(), self._num_classes
                 )
             else:
                 self._log_odds = case.margin + np.float32(self._prior_log_odds())
@@ -158,7 +159,7 @@ class Trust:
         if not isinstance(self._task, tasks.Sequences):
             return -special.logit(noise)
         # A wrong tag is any of the others. The mistakes that are plain even so set the rate.
-        choices = np.log(max(self.case.given.max(), self.case.rival.max(), 1))
+        choices = np.log(max(self._num_classes - 1, 1))
         plain = self.case.margin[self._known_rows] + choices - special.logit(noise) < 0
         return choices - special.logit(np.clip(plain.mean(), noise, 0.5))
 

@@ -35,7 +35,6 @@ class Onset:
     """Get it from `record.running(Onset, seed)`.
 
     Attributes:
-        trust: The model of trust, which it keeps up to date.
         epoch: The first epoch to weight by trust, once that is known.
         mistakes: A classifier's table of mistakes at that time, if it has one.
         doubted: The examples that were doubted when the labels began to show noise.
@@ -44,7 +43,7 @@ class Onset:
     """
 
     def __init__(self, record: Record, seed: int) -> None:
-        self.trust, self._seed = Trust(record), seed
+        self._seed = seed
         self.epoch: int | None = None
         self.mistakes: np.ndarray | None = None
         self.held_out: Rows = np.zeros(0, "int64")
@@ -52,7 +51,6 @@ class Onset:
         self.doubted, self._held_since = self.held_out, 0
 
     def add(self, record: Record, epoch: int) -> None:
-        self.trust.add(record, epoch)
         if epoch == 0 or self.epoch is not None:
             return
         if epoch == 1:
@@ -67,12 +65,13 @@ class Onset:
             # Far targets pull a regression away without being memorized.
             or (isinstance(record.task, tasks.Regression) and _has_stalled(record, epoch))
         )
-        if not self.trust.shows_noise:
+        trust = record.running(Trust, epochs=epoch + 1)
+        if not trust.shows_noise:
             self.doubted = self.held_out = self.held_out[:0]
         elif self._does_harm:
-            self.epoch, self.mistakes = epoch + 1, self.trust.table_of_mistakes()
+            self.epoch, self.mistakes = epoch + 1, trust.table_of_mistakes()
         elif not len(self.held_out):
-            self.doubted, self._held_since = np.flatnonzero(self.trust.log_odds < 0), epoch + 1
+            self.doubted, self._held_since = np.flatnonzero(trust.log_odds < 0), epoch + 1
             size = len(self.doubted)
             self.held_out = self.doubted[_witnesses(size, size // 3, self._seed)]
 

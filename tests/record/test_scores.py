@@ -117,3 +117,18 @@ def test_row_numbers_are_not_joined_to_a_shuffled_index(tmp_path):
         ranked = run.difficulty("mean_loss").sort_values()
         for runs in ([ranked, run], [run, ranked]):
             assert kc.agreement(runs, "mean_loss").iloc[0, 1] == pytest.approx(1)
+
+
+def test_a_running_summary_never_knows_more_epochs_than_were_asked_for():
+    class Seen:
+        def __init__(self, dynamics):
+            self.epochs = []
+
+        def add(self, dynamics, epoch):
+            self.epochs.append(epoch)
+
+    dynamics = kc.Dynamics.from_logits(np.zeros((4, 3, 2)), [0, 1, 0])
+    assert dynamics.running(Seen).epochs == [0, 1, 2, 3]
+    early = dynamics.running(Seen, epochs=2)
+    assert early.epochs == [0, 1]
+    assert dynamics.running(Seen) is early and early.epochs == [0, 1, 2, 3]
