@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import stats
 
 CONTROL = "shuffle"
+_ROUNDING = 1e-6
 
 
 def half_width(values: Any, level: float = 0.95) -> float:
@@ -18,12 +19,19 @@ def half_width(values: Any, level: float = 0.95) -> float:
     return float(stats.t.ppf((1 + level) / 2, len(values) - 1) * stats.sem(values))
 
 
-def verdict(gains: Any, level: float = 0.95) -> str:
-    """Judges the paired gains over the control, one per seed."""
-    # The floor keeps rounding, which has no spread either, from passing as a result.
-    if not abs(np.mean(gains)) > half_width(gains, level) + 1e-6:
+def gain_interval(own: pd.Series, control: pd.Series, level: float) -> float:
+    """Half of the interval for the mean gain, paired by seed."""
+    paired = half_width(own - control, level)
+    # Accuracies move in steps, so gains can tie by chance. The seeds' own spread then speaks.
+    if paired < _ROUNDING:
+        return math.hypot(half_width(own, level), half_width(control, level))
+    return paired
+
+
+def verdict(gain: float, interval: float) -> str:
+    if not abs(gain) > interval + _ROUNDING:
         return "no clear difference"
-    return "better" if np.mean(gains) > 0 else "worse"
+    return "better" if gain > 0 else "worse"
 
 
 @dataclass
@@ -61,22 +69,23 @@ class Comparison:
         runs, sign = self.runs, 1 if self.higher_is_better else -1
         names = runs.index.unique("policy")
         level = 1 - 0.05 / max(1, len(names) - 1)
-        rows = {}
+        control, rows = runs.loc[CONTROL, "final"], {}
         for name in names:
             own = runs.loc[name]
-            gains = sign * (own["final"] - runs.loc[CONTROL, "final"])
+            gain = sign * (own["final"] - control).mean(skipna=False)
+            interval = gain_interval(own["final"], control, level)
             diverged = not np.isfinite(own["final"]).all()
             rows[name] = {
                 "final": own["final"].mean(skipna=False),
                 "final_interval": half_width(own["final"]),
                 "best": own["best"].mean(),
                 "best_interval": half_width(own["best"]),
-                "gain": gains.mean(skipna=False),
-                "gain_interval": half_width(gains, level),
+                "gain": gain,
+                "gain_interval": interval,
                 "reached": int(own["steps_to_control_best"].count()),
                 **own.filter(like="_to_control_best").mean(skipna=False),
                 **own[["steps", "examples", "seconds", "worst_class_accuracy"]].mean(),
-                "verdict": "worse" if diverged else verdict(gains, level),
+                "verdict": "worse" if diverged else verdict(gain, interval),
             }
         rows[CONTROL]["verdict"] = "control"
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("policy")

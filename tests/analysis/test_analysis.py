@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 import keras_curriculum as kc
-from keras_curriculum.analysis.comparison import Comparison, verdict
+from keras_curriculum.analysis.comparison import Comparison
 from tests.helpers import Fixed, blobs, classification, cross_entropy, linear_model, logits
 
 X, Y, TRUE = blobs(200, wrong=0.15)
@@ -134,21 +134,33 @@ def test_an_interrupted_comparison_keeps_its_finished_runs(tmp_path):
         kc.compare(build_model, (X, Y), [flaky], VALIDATION, epochs=2, **options)
 
 
-def test_statistics_against_a_hand_calculation():
-    # Gains of 1, 2 and 3 have a standard error of 1 / sqrt(3), and t(0.975, 2) is 4.3027.
-    finals = {"shuffle": [10, 20, 30], "other": [9, 18, 27]}
+def losses_compared(control, other):
     points = [
         {"policy": name, "seed": seed, "epoch": epoch, "steps": 5 * (epoch + 1), "value": value}
-        for name, values in finals.items()
+        for name, values in {"shuffle": control, "other": other}.items()
         for seed, final in enumerate(values)
         for epoch, value in enumerate([final + 1, final])
     ]
     curves = pd.DataFrame(points).assign(seconds=1.0, examples=1, worst_class_accuracy=0.5)
-    other = Comparison(curves, "loss", higher_is_better=False).table.loc["other"]
+    return Comparison(curves, "loss", higher_is_better=False).table.loc["other"]
+
+
+def test_statistics_against_a_hand_calculation():
+    # Gains of 1, 2 and 3 have a standard error of 1 / sqrt(3), and t(0.975, 2) is 4.3027.
+    other = losses_compared([10, 20, 30], [9, 18, 27])
     assert_allclose([other["gain"], other["gain_interval"]], [2, 4.3027 / np.sqrt(3)], rtol=1e-4)
     assert other["verdict"] == "no clear difference" and other["steps_to_control_best"] == 5
-    assert [verdict(g) for g in ([2, 2.1, 2.2], [-2, -2.1, -2.2], [5])] == [
-        "better",
-        "worse",
-        "no clear difference",
-    ]
+
+
+@pytest.mark.parametrize(
+    ("control", "other", "expected"),
+    [
+        ([10, 20, 30], [8, 17.9, 27.8], "better"),
+        ([10, 20, 30], [12, 22.1, 32.2], "worse"),
+        ([10], [5], "no clear difference"),
+        ([10, 20], [9, 19], "no clear difference"),  # A tie of two gains proves nothing.
+        ([10, 10], [5, 5], "better"),
+    ],
+)
+def test_verdicts(control, other, expected):
+    assert losses_compared(control, other)["verdict"] == expected
