@@ -11,9 +11,7 @@ from keras_curriculum.aliases import Rows
 from keras_curriculum.record.record import Record
 from keras_curriculum.trust.model import Trust
 
-# Shares of the loss.
-_LEAST_GAP, _LEAST_GAP_IF_DOUBTED = 0.05, 0.08  # Doubted labels show memorizing the most.
-_LEAST_FALL = 0.01
+_LEAST_GAP, _LEAST_FALL = 0.08, 0.01  # Shares of the loss.
 _STANDARD_ERRORS = 2.5
 _SAMPLE_SIZE = 200_000
 
@@ -57,7 +55,7 @@ class Onset:
             # The first witnesses sat out one epoch, and this one measured them before it trained.
             is_witness = first_witnesses(record.num_examples, self._seed)
             losses = record.values("loss", 0), record.values("loss", 1)
-            self.memorizes_at_once = _have_fallen_behind(is_witness, *losses, _LEAST_GAP)
+            self.memorizes_at_once = _have_fallen_behind(is_witness, *losses)
             self._does_harm = self.memorizes_at_once
         self._does_harm = (
             self._does_harm
@@ -86,13 +84,10 @@ class Onset:
         )
         with np.errstate(invalid="ignore"):
             gain, unseen_gain, _ = _means(recent - now, is_witness)
-        is_behind = _have_fallen_behind(is_witness, first, now, _LEAST_GAP_IF_DOUBTED)
-        return is_behind and unseen_gain < gain / 2
+        return _have_fallen_behind(is_witness, first, now) and unseen_gain < gain / 2
 
 
-def _have_fallen_behind(
-    is_witness: np.ndarray, before: np.ndarray, now: np.ndarray, least_gap: float
-) -> bool:
+def _have_fallen_behind(is_witness: np.ndarray, before: np.ndarray, now: np.ndarray) -> bool:
     """Whether the witnesses' losses are above those of trained examples that began alike."""
     is_sampled = np.arange(len(now)) % (1 + len(now) // _SAMPLE_SIZE) == 0
     rows = np.flatnonzero((is_witness | is_sampled) & np.isfinite(before) & np.isfinite(now))
@@ -103,7 +98,7 @@ def _have_fallen_behind(
     powers = np.vander((start - start.mean()) / (start.std() or 1), 4)
     excess = loss - powers @ np.linalg.lstsq(powers, loss, rcond=None)[0]
     trained, unseen, error = _means(excess, is_witness[rows])
-    return bool(unseen - trained > max(least_gap * abs(loss.mean()), _STANDARD_ERRORS * error))
+    return bool(unseen - trained > max(_LEAST_GAP * abs(loss.mean()), _STANDARD_ERRORS * error))
 
 
 def _has_stalled(record: Record, epoch: int) -> bool:
