@@ -24,9 +24,9 @@ def weights_by_row(plan):
     return plan.weights[np.argsort(plan.rows)]
 
 
-def pulled_to_labels(true, labels, classes, pulls, witnesses_too=False):
+def pulled_to_labels(true, labels, classes, pulls, witnesses_too=False, strength=9):
     """Epochs in which the model has moved towards each label, by its weights in those before."""
-    logits, memorized = [simulated_logits(true, classes, 0, strength=9)], np.zeros(len(true))
+    logits, memorized = [simulated_logits(true, classes, 0, strength)], np.zeros(len(true))
     weights = ~onset.first_witnesses(len(true), seed=0)
     for pull in pulls:
         memorized += pull * (witnesses_too | (weights > 0))
@@ -104,14 +104,15 @@ def test_the_first_witnesses_sit_out_one_epoch_and_can_show_memorizing_at_once()
     _, y, true = blobs(6400, 4, wrong=0.2)
     first = kc.policies.Context(kc.Dynamics.from_logits(np.zeros((0, 6400, 4)), y))
     assert (kc.policies.Auto().plan(first).weights == 0).sum() == 400  # 5 times the root of 6,400.
-    logits = pulled_to_labels(true, y, 4, [1])
+    logits = pulled_to_labels(true, y, 4, [1], strength=np.linspace(6, 12, 6400))
     assert (plan_after(logits[:1], y).weights == 1).all()
     assert plan_after(logits, y).logs["left_out"] > 0.15
 
 
 def test_a_slight_lead_over_the_first_witnesses_is_a_model_that_still_learns():
     _, y, true = blobs(6400, 4, wrong=0.2)
-    assert plan_after(pulled_to_labels(true, y, 4, [0.6]), y).logs["left_out"] == 0
+    logits = pulled_to_labels(true, y, 4, [0.6], strength=np.linspace(6, 12, 6400))
+    assert plan_after(logits, y).logs["left_out"] == 0
 
 
 def test_two_epochs_are_smoothed_by_the_mistakes_that_were_made():
