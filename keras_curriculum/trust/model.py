@@ -1,5 +1,7 @@
 """The model of trust: the odds that each label is right. docs/label-issues.md derives it."""
 
+import math
+
 import numpy as np
 from scipy import special
 
@@ -10,7 +12,7 @@ from keras_curriculum.trust.evidence import READERS, Evidence
 
 _SAMPLE_SIZE = 200_000  # Shares are estimated from at most this many examples.
 _NOISE_TEST_SIZE = 50_000  # With more, the slightest miscalibration would be significant.
-_SAY_POWER, _LOG_NO_SAY = 8, -500
+_SAY_POWER, _NO_SAY = 8, 1e-200
 _LARGEST_MARGIN = 1e4
 _WEAK_ERROR_RATE = 1 / 3
 _NOISY_SHARE = 0.05
@@ -40,7 +42,7 @@ class Trust:
         self.case = Evidence(np.full(size, np.nan, "float32"), given, rival, position)
         self._classes_showed_noise = False
         self._most_agreed = 0
-        self._log_say = np.full(size, -np.inf, "float32")
+        self._say = np.zeros(size)  # In `float64`, as it spans hundreds of powers of ten.
         self._best_vote = np.full(size, -np.inf, "float32")
         # For the sample. An epoch may skip rows, and those that it skips are not typical.
         self._latest_margin = np.full(len(self._sample), np.nan, "float32")
@@ -59,27 +61,23 @@ class Trust:
             return
         self._log_odds = self._predictions = None
         self._note_sample(record, epoch, seen, observed)
-        log_say = self._log_say_of(epoch)
+        say = self._say_of(epoch)
 
-        # A running weighted mean. The weights span hundreds of powers of ten, hence the logs.
-        total = np.logaddexp(self._log_say, log_say)
-        share = np.where(observed, np.exp(log_say - total), np.float32(0))
-        np.copyto(self._log_say, total, where=observed)
-        margin = seen.margin.clip(-_LARGEST_MARGIN, _LARGEST_MARGIN)
-        mean = self.case.margin
-        np.copyto(
-            mean, np.where(share == 1, margin, mean + share * (margin - mean)), where=observed
-        )
+        # A running weighted mean.
+        np.add(self._say, say, out=self._say, where=observed)
+        share = np.divide(say, self._say, out=np.zeros_like(seen.margin), where=observed)
+        margin, mean = seen.margin.clip(-_LARGEST_MARGIN, _LARGEST_MARGIN), self.case.margin
+        np.copyto(mean, margin, where=share == 1)
+        np.add(mean, share * (margin - mean), out=mean, where=observed)
         self._sureness += share[self._sample] * (self._latest_sureness - self._sureness)
 
         # The rival comes from the epoch that had both much say and a low margin.
-        vote = log_say - margin / 2
-        wins = observed & (vote > self._best_vote)
-        np.copyto(self._best_vote, vote, where=wins)
-        np.copyto(self.case.rival, seen.rival, where=wins)
-        np.copyto(self.case.given, seen.given, where=wins)
+        vote = math.log(say) - margin / 2
+        wins = np.flatnonzero(observed & (vote > self._best_vote))
+        self._best_vote[wins] = vote[wins]
+        self.case.rival[wins], self.case.given[wins] = seen.rival[wins], seen.given[wins]
         if self.case.position is not None and seen.position is not None:
-            np.copyto(self.case.position, seen.position, where=wins)
+            self.case.position[wins] = seen.position[wins]
 
     def _note_sample(
         self, record: Record, epoch: int, seen: Evidence, observed: np.ndarray
@@ -98,7 +96,7 @@ class Trust:
             latest = mistakes.Predictions(given, predicted, self._latest_sureness[known])
             self._classes_showed_noise = mistakes.show_noise(latest)
 
-    def _log_say_of(self, epoch: int) -> np.float32:
+    def _say_of(self, epoch: int) -> float:
         """How much an epoch counts.
 
         Contradictions grow while the model learns the task, and fade once it memorizes, so the
@@ -110,10 +108,10 @@ class Trust:
         self._most_agreed = max(self._most_agreed, agreed)
         has_blown_up = self._is_classifier and agreed < self._most_agreed / 2
         if epoch == 0 or has_blown_up:
-            return np.float32(_LOG_NO_SAY)
+            return _NO_SAY
         against = np.minimum(self._latest_margin, 0).clip(-_LARGEST_MARGIN)
         strength = np.nanmean(np.square(against)) + 1e-4
-        return np.float32(_SAY_POWER * np.log(strength) + np.log(epoch + 1))
+        return float(strength) ** _SAY_POWER * (epoch + 1)
 
     def predictions(self) -> mistakes.Predictions:
         """What a classifier has predicted for the sample, over all epochs."""
