@@ -45,7 +45,7 @@ class EpochRunner:
     ) -> None:
         self.scorer, self._selector, self._on_epoch = scorer, selector, on_epoch
         self._selects = selection is not None
-        step = RecordedStep(scorer.measurer, scorer.weigher, selection)
+        step = RecordedStep(scorer.measurer, scorer.weigher, selection, short_fingerprints=True)
         carrier = backends.current()(step, selector.size)
         self._has_checked = self.is_mid_epoch = False
         self.patch = TrainFunctionPatch(carrier, self, self._after_execution, on_removal)
@@ -90,7 +90,7 @@ class EpochRunner:
         if collected := self.patch.carrier.collect():
             self._observed.append(collected)
         fields = dict(batches.concatenate(self._observed)) if self._observed else {}
-        seen = fingerprints.joined(fields.pop("fingerprint", np.zeros((0, 2), "int32")))
+        seen = fingerprints.joined(fields.pop("fingerprint", np.zeros((0, 1), "int32")))
         is_short = is_whole and len(seen) < self._selector.size
         if is_short or not len(seen) or not self._serving.was_seen(seen):
             raise RecordingError(

@@ -16,14 +16,14 @@ def _cast_as_backend(leaf: np.ndarray) -> np.ndarray:
     return leaf.astype(keras.backend.standardize_dtype(arrived.dtype), copy=False)
 
 
-def fingerprints_on_arrival(x: Nest, y: Nest) -> np.ndarray:
+def fingerprints_on_arrival(x: Nest, y: Nest, *, short: bool = False) -> np.ndarray:
     parts = ([_cast_as_backend(batches.dense(a)) for a in batches.leaves_of(p)] for p in (x, y))
-    return fingerprints.joined(fingerprints.halves_of(*parts))
+    return fingerprints.joined(fingerprints.halves_of(*parts, short=short))
 
 
-def known_fingerprints(examples: Examples) -> np.ndarray | None:
+def known_fingerprints(examples: Examples, *, short: bool = False) -> np.ndarray | None:
     """Those of all the examples, if they are known without reading them again."""
     survey = examples.survey_as_served
     if survey is None or survey.has_wide_integers:
         return None
-    return survey.rows[examples.in_source(slice(None))]
+    return (survey.short if short else survey.rows)[examples.in_source(slice(None))]

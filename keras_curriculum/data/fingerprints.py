@@ -1,14 +1,18 @@
 """One exact fingerprint per row: 64 bits that depend on every value in it.
 
-It tells whether the step saw the planned rows, which row `LossRecorder` has met, whether resumed
-data is the same, and which inputs are duplicates. So the training step must be able to compute it
-on any device, and it uses nothing but 32-bit integer arithmetic:
+It tells which row `LossRecorder` has met, whether resumed data is the same, and which inputs are
+duplicates. The training step must be able to compute it on any device, so it uses nothing but
+32-bit integer arithmetic:
 
 1. Each value becomes a word: a float's `float32` bits, or an integer's own.
 2. Each word is scrambled with a key for its position, reversibly, so that no change is lost.
 3. The scrambled words are summed twice, with different weights.
 
 A zero adds nothing, so padding a row with zeros leaves its fingerprint as it is.
+
+A *short* fingerprint is one weighted sum of the words, unscrambled, and a fraction of the work.
+Any one changed value shows in it, but two rows may share it, so it cannot name a row. It proves
+that the step saw the planned rows, since there a whole epoch of them must agree.
 """
 
 import functools
@@ -32,11 +36,7 @@ class Arithmetic:
 
     def words(self, leaf: Tensor) -> list[Tensor]:
         """One `int32` matrix of rows by values; for 64-bit values, a second with their rest."""
-        if leaf.dtype.kind in "OUS" and leaf.size and not isinstance(leaf.flat[0], np.ndarray):
-            leaf = _hash_texts(leaf)
-        elif leaf.dtype == object:
-            return self.words(padded(leaf, 0))
-        flat = leaf.reshape(len(leaf), -1)
+        flat = as_numbers(leaf).reshape(len(leaf), -1)
         if flat.dtype.kind not in "biu":
             return [as_float32(flat).view("int32")]
         if not has_wide_integers(flat):
@@ -63,21 +63,23 @@ class Arithmetic:
         keys = self.folded((positions + 1) * _SCRAMBLER) + salt
         return self.folded(self.folded(keys * _SCRAMBLER) * _SCRAMBLER) * 2 + 1
 
-    def sums(self, leaves: list[Tensor], first_salt: int) -> list[tuple[Tensor, Tensor]]:
-        sums = []
-        for number, leaf in enumerate(leaves):
-            for part, words in enumerate(self.words(leaf)):
-                salt = first_salt + 4 * number + 2 * part
-                scrambled = self.folded(words)
-                scrambled *= self.keys(words, salt)
-                scrambled = self.folded(scrambled)
-                weights = self.keys(words, salt + 1)
-                sums.append((self.row_sums(scrambled), self.row_sums(scrambled, weights)))
-        return sums
+    def sums(self, words: Tensor, salt: int, short: bool) -> list[Tensor]:
+        keys = self.keys(words, salt)
+        if short:
+            return [self.row_sums(words, keys)]
+        scrambled = self.folded(words)
+        scrambled *= keys
+        scrambled = self.folded(scrambled)
+        return [self.row_sums(scrambled), self.row_sums(scrambled, self.keys(words, salt + 1))]
 
-    def halves(self, x: list[Tensor], y: list[Tensor]) -> list[Tensor]:
-        """The two 32-bit halves of each row's fingerprint."""
-        parts = [*self.sums(x, 0), *self.sums(y, _TARGETS)]
+    def halves(self, x: list[Tensor], y: list[Tensor], short: bool) -> list[Tensor]:
+        """The two 32-bit halves of each row's fingerprint. A short one has only one."""
+        parts = [
+            self.sums(words, first_salt + 4 * number + 2 * part, short)
+            for first_salt, leaves in ((0, x), (_TARGETS, y))
+            for number, leaf in enumerate(leaves)
+            for part, words in enumerate(self.words(leaf))
+        ]
         return [sum(half[1:], half[0]) for half in zip(*parts, strict=True)]
 
 
@@ -95,6 +97,13 @@ def has_wide_integers(array: np.ndarray) -> bool:
     return bool(array.max() >= 2**32 or array.min() < -(2**32))
 
 
+def as_numbers(leaf: np.ndarray) -> np.ndarray:
+    """Texts as their hashes, and rows of different lengths padded with zeros."""
+    if leaf.dtype.kind in "OUS" and leaf.size and not isinstance(leaf.flat[0], np.ndarray):
+        return _hash_texts(leaf)
+    return as_numbers(padded(leaf, 0)) if leaf.dtype == object and leaf.ndim == 1 else leaf
+
+
 def _hash_texts(texts: np.ndarray) -> np.ndarray:
     encoded = (t.encode(errors="surrogatepass") if isinstance(t, str) else t for t in texts.flat)
     digests = b"".join(hashlib.sha256(text).digest()[:8] if text else bytes(8) for text in encoded)
@@ -102,21 +111,21 @@ def _hash_texts(texts: np.ndarray) -> np.ndarray:
 
 
 def joined(halves: np.ndarray) -> np.ndarray:
-    """Rows of two `int32` as one `int64` each."""
-    return np.ascontiguousarray(halves).view("int64")[:, 0]
+    """Each row of `int32` halves as one integer."""
+    return np.ascontiguousarray(halves).view(f"int{32 * halves.shape[1]}")[:, 0]
 
 
-def halves_of(x: Nest, y: Nest = None) -> np.ndarray:
-    """The fingerprint of each row of NumPy arrays, as two columns."""
+def halves_of(x: Nest, y: Nest = None, *, short: bool = False) -> np.ndarray:
+    """The fingerprint of each row of NumPy arrays, with a column for each half."""
     parts = leaves_of(x), leaves_of(y)
     leaves = [*parts[0], *parts[1]]
     size = len(leaves[0])
     step = max(1, _VALUES_IN_CACHE * size // max(1, *(leaf.size for leaf in leaves)))
-    halves = np.empty((size, 2), "int32")
+    halves = np.empty((size, 1 if short else 2), "int32")
     for start in range(0, size, step):
         rows = slice(start, start + step)
-        sliced = ([leaf[rows] for leaf in part] for part in parts)
-        halves[rows, 0], halves[rows, 1] = _ON_HOST.halves(*sliced)
+        some_x, some_y = ([leaf[rows] for leaf in part] for part in parts)
+        halves[rows].T[:] = _ON_HOST.halves(some_x, some_y, short)
     return halves
 
 

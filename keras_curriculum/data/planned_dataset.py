@@ -48,6 +48,7 @@ def _build(selector: "Selector", preprocess: Transform | None) -> tf.data.Datase
         .apply(tf.data.experimental.assert_cardinality(selector.steps))
     )
     dataset.selector = selector  # The pipeline itself refers to it only weakly.
+    dataset.served = served
     return dataset
 
 
@@ -65,6 +66,7 @@ class _Planned(tf.data.Dataset):
     """How `curriculum.dataset` differs from any other data set."""
 
     selector: "Selector"
+    served: tf.data.Dataset
     cache = _refused("cache", "Call it on the data that you give to `Curriculum`.")
     filter = _refused("filter", "Call it on the data that you give to `Curriculum`.")
     repeat = _refused(
@@ -82,8 +84,8 @@ class _Planned(tf.data.Dataset):
         return super().map(map_func, *args, **kwargs)
 
     def __iter__(self) -> Iterator[Batch]:
-        """An epoch that tf.data would only pass on comes straight from NumPy."""
+        """A planned epoch takes the shortest way: straight from NumPy, if it needs no tf.data."""
         selector = self.selector
-        if selector.serving and selector.serving.may_be_numpy and not selector.needs_pipeline:
-            return selector.numpy_batches()
-        return super().__iter__()
+        if not (selector.serving and selector.serving.may_be_numpy):
+            return super().__iter__()
+        return iter(self.served) if selector.needs_pipeline else selector.numpy_batches()

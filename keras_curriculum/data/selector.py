@@ -25,7 +25,7 @@ class Serving:
     Attributes:
         progress: The share of training that is done at its start and at its end.
         may_be_numpy: Whether the train function takes NumPy batches as fast as those of tf.data.
-        sent: For each pass over the epoch, the fingerprints that went out, block by block.
+        sent: For each pass over the epoch, the short fingerprints that went out, block by block.
     """
 
     rows: Rows
@@ -59,7 +59,7 @@ class Selector:
         self.steps = math.ceil(size / batch_size)
         self.needs_pipeline = examples.preparation.needs_tensorflow or fill_last_batch
         self.serving: Serving | None = None
-        self._known = known_fingerprints(examples)
+        self._known = known_fingerprints(examples, short=True)
         self._unplanned_passes = itertools.count()
         self.dataset = self._make_dataset()
 
@@ -83,7 +83,7 @@ class Selector:
         one_pass = Pass(self.examples.in_source(serving.rows), (start, (end - start) / self.steps))
         sent: list[np.ndarray] = []
         if self._known is None or is_preprocessed:
-            one_pass.on_sent = lambda x, y: sent.append(fingerprints_on_arrival(x, y))
+            one_pass.on_sent = lambda x, y: sent.append(fingerprints_on_arrival(x, y, short=True))
         else:
             sent.append(self._known[serving.rows])
         serving.sent.append(sent)

@@ -16,6 +16,7 @@ class Survey:
     """The fingerprints of all rows, in two parts, each as rows of two `int32`.
 
     Attributes:
+        short: Each row's short fingerprint.
         digest: One name for the whole content, sample weights included.
         has_wide_integers: Whether JAX or PyTorch may change a value on its way into the step.
         first_nan_row: The first row with a NaN among its inputs.
@@ -23,6 +24,7 @@ class Survey:
 
     inputs: np.ndarray
     targets: np.ndarray
+    short: np.ndarray
     digest: str
     has_wide_integers: bool
     first_nan_row: int | None
@@ -36,15 +38,19 @@ class Survey:
 def survey(blocks: Iterable[Batch]) -> Survey:
     """Reads blocks of NumPy arrays. A part that is None is passed over."""
     # Small arrays kept between large blocks would stop the blocks' memory from being reused.
-    found = [bytearray(), bytearray(), bytearray()]
+    found, short = [bytearray(), bytearray(), bytearray()], bytearray()
     has_wide_integers, first_nan_row, start = False, None, 0
     for block in blocks:
         x, y, *rest = (*block, None) if isinstance(block, tuple) else (block, None)
         size = count_rows(block)
-        for halves, part in zip(found, ((x, None), (None, y), (rest, None)), strict=True):
+        x_numbers, y_numbers = (list(map(fingerprints.as_numbers, leaves_of(p))) for p in (x, y))
+        parts = (x_numbers, None), (None, y_numbers), (rest, None)
+        for halves, part in zip(found, parts, strict=True):
             is_absent = not leaves_of(part)
             new = np.zeros((size, 2), "int32") if is_absent else fingerprints.halves_of(*part)
             halves.extend(new.tobytes())
+        if x_numbers or y_numbers:
+            short.extend(fingerprints.halves_of(x_numbers, y_numbers, short=True).tobytes())
         has_wide_integers |= any(map(fingerprints.has_wide_integers, leaves_of((x, y))))
         for leaf in keras.tree.flatten(x) if first_nan_row is None else ():
             if leaf is not None and leaf.dtype.kind == "f" and np.isnan(leaf.max(initial=0)):
@@ -52,4 +58,6 @@ def survey(blocks: Iterable[Batch]) -> Survey:
         start += size
     inputs, targets, others = (np.frombuffer(part, "int32").reshape(-1, 2) for part in found)
     digest = fingerprints.digest([inputs, targets, others])
-    return Survey(inputs, targets, digest, has_wide_integers, first_nan_row)
+    return Survey(
+        inputs, targets, np.frombuffer(short, "int32"), digest, has_wide_integers, first_nan_row
+    )

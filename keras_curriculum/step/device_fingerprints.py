@@ -1,5 +1,6 @@
 """The fingerprints of `data/fingerprints.py`, computed where the batch is."""
 
+import math
 from collections.abc import Callable
 
 import keras
@@ -22,7 +23,9 @@ class DeviceArithmetic(Arithmetic):
 
     def words(self, leaf: Tensor) -> list[Tensor]:
         leaf = ops.convert_to_tensor(leaf, sparse=False)
-        flat = ops.reshape(leaf, (ops.shape(leaf)[0], -1))
+        # With a known width, the keys are constants.
+        row = tuple(leaf.shape)[1:]
+        flat = ops.reshape(leaf, (ops.shape(leaf)[0], -1 if None in row else math.prod(row)))
         dtype = keras.backend.standardize_dtype(leaf.dtype)
         if "float" in dtype:
             return [self._bits_of(ops.cast(flat, "float32"))]
@@ -41,5 +44,5 @@ class DeviceArithmetic(Arithmetic):
     def keys(self, words: Tensor, salt: int) -> Tensor:
         return self.keys_at(ops.arange(ops.shape(words)[1], dtype="int32"), salt)
 
-    def halves_of(self, x: Nest, y: Nest) -> Tensor:
-        return ops.stack(self.halves(leaves_of(x), leaves_of(y)), axis=1)
+    def halves_of(self, x: Nest, y: Nest, *, short: bool = False) -> Tensor:
+        return ops.stack(self.halves(leaves_of(x), leaves_of(y), short), axis=1)

@@ -47,6 +47,7 @@ class RecordedStep:
         weigher: None leaves every batch as it is.
         is_required: Whether a step that shows no predictions is an error, or just not recorded.
         smoothing: As in `Plan`.
+        short_fingerprints: They are enough where the rows' order is known.
     """
 
     measurer: Measurer
@@ -54,6 +55,7 @@ class RecordedStep:
     selection: Selection | None = None
     is_required: bool = True
     smoothing: np.ndarray | None = None
+    short_fingerprints: bool = False
 
     def run(
         self,
@@ -92,7 +94,10 @@ class RecordedStep:
             with keras.StatelessScope(variables), carrier.without_gradients():
                 fields = self.measurer.observe(replace(inputs, training=True), sighting)
         fields |= self.measurer.weight_field(own_weights)
-        return result, {**fields, "fingerprint": carrier.fingerprints(x, y)}
+        return result, {
+            **fields,
+            "fingerprint": carrier.fingerprints(x, y, self.short_fingerprints),
+        }
 
     def make_watcher(self, *, keeps_logits: bool = True, **options: bool) -> Watcher:
         layers = self.measurer.logit_layers if keeps_logits else []

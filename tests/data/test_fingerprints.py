@@ -26,8 +26,8 @@ from tests.helpers import (
 X, Y = classification(32)
 
 
-def of(x, y=None):
-    return fingerprints.joined(fingerprints.halves_of(x, y))
+def of(x, y=None, short=False):
+    return fingerprints.joined(fingerprints.halves_of(x, y, short=short))
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,8 @@ def test_the_smallest_change_shows_beside_a_nan_or_a_large_value(x, column):
     x[:, (column + 1) % 300] = np.nan
     changed = x.copy()
     changed[0, column] = np.nextafter(x[0, column], np.inf)
-    assert (of(x) != of(changed)).tolist() == [True, False]
+    for short in (False, True):
+        assert (of(x, short=short) != of(changed, short=short)).tolist() == [True, False]
 
 
 def test_what_makes_no_difference_to_the_model_makes_none_to_the_fingerprint():
@@ -66,7 +67,8 @@ def test_what_makes_no_difference_to_the_model_makes_none_to_the_fingerprint():
 
 @pytest.mark.core
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int64", "int32", "uint8", "bool"])
-def test_a_device_computes_the_same(dtype):
+@pytest.mark.parametrize("short", [False, True])
+def test_a_device_computes_the_same(dtype, short):
     rng = np.random.default_rng(0)
     scale = {"int64": 2.0**50, "int32": 2.0**28}.get(dtype, 50)
     x = (scale * rng.normal(size=(6, 3, 4)) * rng.integers(2, size=(6, 3, 4))).astype("int64")
@@ -75,9 +77,10 @@ def test_a_device_computes_the_same(dtype):
         keras.ops.convert_to_numpy(floats).view("int32")
     )
     as_sent = x.astype("int32") if keras.backend.backend() == "jax" and dtype == "int64" else x
-    halves = DeviceArithmetic(bits_of).halves_of(*map(keras.ops.convert_to_tensor, (as_sent, y)))
+    tensors = map(keras.ops.convert_to_tensor, (as_sent, y))
+    halves = DeviceArithmetic(bits_of).halves_of(*tensors, short=short)
     on_device = fingerprints.joined(keras.ops.convert_to_numpy(halves))
-    assert_array_equal(on_device, fingerprints_on_arrival(x, y))
+    assert_array_equal(on_device, fingerprints_on_arrival(x, y, short=short))
 
 
 @pytest.mark.core
@@ -91,6 +94,14 @@ def test_one_odd_column_does_not_hide_a_reordered_batch(value):
     curriculum = kc.Curriculum((np.pad(X, [(0, 0), (0, 1)], constant_values=value), Y), 8)
     with pytest.raises(kc.RecordingError, match="not the planned ones"):
         fit(model, curriculum, dataset=curriculum.dataset.map(lambda x, y: (x[::-1], y)))
+
+
+@pytest.mark.parametrize("values", [(-1, 1), (0, 1), (1, 2)])
+def test_reordered_inputs_show_though_their_values_differ_in_few_bits(values):
+    x = np.array(values, "float32")[(X > 0).astype(int)]
+    curriculum = kc.Curriculum((x, 0 * Y), 32, seed=0)
+    with pytest.raises(kc.RecordingError, match="not the planned ones"):
+        fit(linear_model(), curriculum, dataset=curriculum.dataset.map(lambda x, y: (x[::-1], y)))
 
 
 @pytest.mark.core

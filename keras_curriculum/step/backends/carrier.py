@@ -50,7 +50,7 @@ class Carrier:
         """The fields of the rows since the last call, as NumPy arrays. Empty if there were none."""
         raise NotImplementedError
 
-    def fingerprints(self, x: Nest, y: Nest) -> Tensor:
+    def fingerprints(self, x: Nest, y: Nest, short: bool) -> Tensor:
         raise NotImplementedError
 
     def rescue_weights(self) -> None:

@@ -97,8 +97,8 @@ class JaxCarrier(Carrier):
         tables, self._tables = self._tables, []
         return self._packer.unpack(np.concatenate(jax.device_get(tables))) if tables else {}
 
-    def fingerprints(self, x: Nest, y: Nest) -> Tensor:
-        return DeviceArithmetic(_bits_of).halves_of(x, y)
+    def fingerprints(self, x: Nest, y: Nest, short: bool) -> Tensor:
+        return DeviceArithmetic(_bits_of).halves_of(x, y, short=short)
 
     def own_share(self, values: Nest, rows: Tensor) -> Nest:
         return map_leaves(lambda leaf: _laid_out(leaf[rows], by_row=True), values)

@@ -106,20 +106,23 @@ class TensorFlowCarrier(Carrier):
             return {}
         return self._packer.unpack(np.array(self._table[:size]))
 
-    def fingerprints(self, x: Nest, y: Nest) -> Tensor:
+    def fingerprints(self, x: Nest, y: Nest, short: bool) -> Tensor:
         inputs, targets = (list(map(densified, leaves_of(part))) for part in (x, y))
-        has_text = any(leaf.dtype == tf.string for leaf in (*inputs, *targets))
-        if not has_text and (self.model.jit_compile or tf.config.list_logical_devices("GPU")):
-            return DeviceArithmetic(_bits_of).halves_of(inputs, targets)
+        dtypes = {leaf.dtype for leaf in (*inputs, *targets)}
+        is_fused_or_remote = self.model.jit_compile or tf.config.list_logical_devices("GPU")
+        # Other floats stay on the host, as TensorFlow would round the tiniest to 0 in its cast.
+        is_cheap = short and all(dtype == tf.float32 or dtype.is_integer for dtype in dtypes)
+        if is_cheap or (is_fused_or_remote and tf.string not in dtypes):
+            return DeviceArithmetic(_bits_of).halves_of(inputs, targets, short=short)
         # The batch is in the host's memory, where NumPy is six times as fast as unfused operations.
         count = len(inputs)
         halves = tf.numpy_function(
-            lambda *leaves: fingerprints.halves_of(leaves[:count], leaves[count:]),
+            lambda *leaves: fingerprints.halves_of(leaves[:count], leaves[count:], short=short),
             [*inputs, *targets],
             tf.int32,
             stateful=False,
         )
-        halves.set_shape([None, 2])
+        halves.set_shape([None, 1 if short else 2])
         return halves
 
     def from_all_devices(self, values: Nest) -> tuple[Nest, Any]:

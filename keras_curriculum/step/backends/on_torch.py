@@ -40,11 +40,13 @@ class TorchCarrier(Carrier):
         names = observed[0] if observed else ()
         return {name: torch.cat([part[name] for part in observed]).cpu().numpy() for name in names}
 
-    def fingerprints(self, x: Nest, y: Nest) -> Tensor:
+    def fingerprints(self, x: Nest, y: Nest, short: bool) -> Tensor:
         parts = [[leaf.detach().to_dense() for leaf in leaves_of(part)] for part in (x, y)]
         if any(not leaf.is_cpu or leaf.dtype == torch.bfloat16 for part in parts for leaf in part):
-            return DeviceArithmetic(lambda floats: floats.view(torch.int32)).halves_of(*parts)
-        return torch.from_numpy(fingerprints.halves_of(*([a.numpy() for a in p] for p in parts)))
+            arithmetic = DeviceArithmetic(lambda floats: floats.view(torch.int32))
+            return arithmetic.halves_of(*parts, short=short)
+        arrays = ([leaf.numpy() for leaf in part] for part in parts)
+        return torch.from_numpy(fingerprints.halves_of(*arrays, short=short))
 
     def without_gradients(self) -> contextlib.AbstractContextManager[Any]:
         return torch.no_grad()
