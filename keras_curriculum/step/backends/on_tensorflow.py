@@ -108,7 +108,7 @@ class TensorFlowCarrier(Carrier):
 
     def fingerprints(self, x: Nest, y: Nest, short: bool) -> Tensor:
         inputs, targets = (list(map(densified, leaves_of(part))) for part in (x, y))
-        dtypes = {leaf.dtype for leaf in (*inputs, *targets)}
+        dtypes = {tf.as_dtype(leaf.dtype) for leaf in (*inputs, *targets)}
         is_fused_or_remote = self.model.jit_compile or tf.config.list_logical_devices("GPU")
         # Other floats stay on the host, as TensorFlow would round the tiniest to 0 in its cast.
         is_cheap = short and all(dtype == tf.float32 or dtype.is_integer for dtype in dtypes)
