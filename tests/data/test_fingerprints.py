@@ -128,6 +128,21 @@ def test_ragged_batches_raise_no_false_alarm():
     assert_allclose(dynamics.loss[0], expected, atol=1e-5)
 
 
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="the others know every shape")
+def test_inputs_of_unknown_rank_raise_no_false_alarm():
+    class Reshaping(keras.Model):
+        def call(self, x):
+            return self.inner(tf.reshape(x, (-1, 5)))
+
+    model = Reshaping()
+    model.inner = linear_model()
+    model(X)
+    model.compile(keras.optimizers.SGD(0.0), model.inner.loss, steps_per_execution=2)
+    in_python = lambda x, y: (tf.numpy_function(np.copy, [x], tf.float32), y)  # noqa: E731
+    dynamics = record(model, (X, Y), 8, transform=in_python)
+    assert_allclose(dynamics.loss[0], cross_entropy(model.inner, X, Y), atol=1e-5)
+
+
 def test_the_tiniest_floats_raise_no_false_alarm():
     x = X.astype("float64") * [1, 1, 1e-40, -1e-44, 1e-300]
     assert_array_equal(as_float32(x).view("int32"), x.astype("float32").view("int32"))

@@ -108,13 +108,8 @@ class TensorFlowCarrier(Carrier):
 
     def fingerprints(self, x: Nest, y: Nest, short: bool) -> Tensor:
         inputs, targets = (list(map(densified, leaves_of(part))) for part in (x, y))
-        dtypes = {tf.as_dtype(leaf.dtype) for leaf in (*inputs, *targets)}
-        is_fused_or_remote = self.model.jit_compile or tf.config.list_logical_devices("GPU")
-        # Other floats stay on the host, as TensorFlow would round the tiniest to 0 in its cast.
-        is_cheap = short and all(dtype == tf.float32 or dtype.is_integer for dtype in dtypes)
-        if is_cheap or (is_fused_or_remote and tf.string not in dtypes):
+        if self._fingerprints_in_graph([*inputs, *targets], short):
             return DeviceArithmetic(_bits_of).halves_of(inputs, targets, short=short)
-        # The batch is in the host's memory, where NumPy is six times as fast as unfused operations.
         count = len(inputs)
         halves = tf.numpy_function(
             lambda *leaves: fingerprints.halves_of(leaves[:count], leaves[count:], short=short),
@@ -124,6 +119,16 @@ class TensorFlowCarrier(Carrier):
         )
         halves.set_shape([None, 1 if short else 2])
         return halves
+
+    def _fingerprints_in_graph(self, leaves: list[Tensor], short: bool) -> bool:
+        """Or else in NumPy, which takes a sixth of the time of many unfused operations."""
+        dtypes = {tf.as_dtype(leaf.dtype) for leaf in leaves}
+        if tf.string in dtypes or any(tf.TensorShape(leaf.shape).rank is None for leaf in leaves):
+            return False
+        if self.model.jit_compile or tf.config.list_logical_devices("GPU"):
+            return True
+        # Other floats need a cast, in which TensorFlow would round the tiniest to 0.
+        return short and all(dtype == tf.float32 or dtype.is_integer for dtype in dtypes)
 
     def from_all_devices(self, values: Nest) -> tuple[Nest, Any]:
         return _once_for_all_replicas(lambda joined: joined, values), _first_own_row(values)
