@@ -86,6 +86,6 @@ class _Planned(tf.data.Dataset):
     def __iter__(self) -> Iterator[Batch]:
         """A planned epoch takes the shortest way: straight from NumPy, if it needs no tf.data."""
         selector = self.selector
-        if not (selector.serving and selector.serving.may_be_numpy):
+        if not (selector.serving and selector.serving.is_drawn_by_python):
             return super().__iter__()
         return iter(self.served) if selector.needs_pipeline else selector.numpy_batches()

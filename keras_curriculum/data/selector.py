@@ -24,13 +24,13 @@ class Serving:
 
     Attributes:
         progress: The share of training that is done at its start and at its end.
-        may_be_numpy: Whether the train function takes NumPy batches as fast as those of tf.data.
+        is_drawn_by_python: Whether Python hands the step each batch, so that any iterator serves.
         sent: For each pass over the epoch, the short fingerprints that went out, block by block.
     """
 
     rows: Rows
     progress: tuple[float, float]
-    may_be_numpy: bool
+    is_drawn_by_python: bool
     sent: list[list[np.ndarray]] = field(default_factory=list)
 
     def was_seen(self, seen: np.ndarray) -> bool:
