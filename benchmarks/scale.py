@@ -17,7 +17,7 @@ import psutil
 import keras_curriculum as kc
 from benchmarks import cells
 from keras_curriculum.callbacks.record_keeper import RecordKeeper
-from keras_curriculum.data.selector import Serving
+from keras_curriculum.data.serving.selector import Serving
 from keras_curriculum.policies.base import checked_plan
 from keras_curriculum.record.epoch import EpochBuilder
 from keras_curriculum.record.ids import Identity, make_index

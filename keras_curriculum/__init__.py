@@ -10,18 +10,18 @@ from keras_curriculum.record.agreement import agreement, average_scores
 from keras_curriculum.record.score_files import load_scores, save_scores
 
 if TYPE_CHECKING:
-    from keras_curriculum import layers, sources
+    from keras_curriculum import layers, plots, sources
     from keras_curriculum.analysis.batch_effects import batch_effects
     from keras_curriculum.analysis.compare import compare
     from keras_curriculum.analysis.duplicates import duplicates
-    from keras_curriculum.analysis.gates import gate_scores
     from keras_curriculum.analysis.holdout import c_scores, holdout_losses
     from keras_curriculum.analysis.model_scores import grand_scores, teacher_scores
-    from keras_curriculum.analysis.pruning import prune_highway
     from keras_curriculum.callbacks.curriculum import Curriculum
-    from keras_curriculum.callbacks.gate_summary import GateSummary
     from keras_curriculum.callbacks.loss_recorder import LossRecorder
-    from keras_curriculum.reporting import plots
+    from keras_curriculum.highway.gate_scores import gate_scores
+    from keras_curriculum.highway.gate_summary import GateSummary
+    from keras_curriculum.highway.pruning import prune_highway
+    from keras_curriculum.review import decisions  # noqa: F401
 
 __all__ = [
     "Curriculum",

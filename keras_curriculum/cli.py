@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from keras_curriculum.dynamics import Dynamics
-from keras_curriculum.reporting import findings, spreadsheet
-from keras_curriculum.reporting.data_file import read_data_file
-from keras_curriculum.reporting.review import Review
+from keras_curriculum.review import findings, spreadsheet
+from keras_curriculum.review.data_file import read_data_file
+from keras_curriculum.review.review import Review
 
 
 def _parser() -> argparse.ArgumentParser:

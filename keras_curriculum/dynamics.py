@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from keras_curriculum.aliases import Data
-from keras_curriculum.decisions import DecisionsLike
-from keras_curriculum.decisions.spot_check import SIZE, SpotCheck
 from keras_curriculum.errors import check_count
 from keras_curriculum.files import PathLike
 from keras_curriculum.record.record import Record
-from keras_curriculum.reporting.review import Review
+from keras_curriculum.review.decisions import DecisionsLike
+from keras_curriculum.review.decisions.spot_check import SIZE, SpotCheck
+from keras_curriculum.review.review import Review
 
 
 class Dynamics(Record):
@@ -102,7 +102,7 @@ class Dynamics(Record):
             dynamics.export_issues("issues.csv", ["negative", "positive"], data=texts)
             ```
         """
-        from keras_curriculum.reporting.spreadsheet import write_issues
+        from keras_curriculum.review.spreadsheet import write_issues
 
         write_issues(Review(self, class_names, decisions), path, data)
 
@@ -134,6 +134,6 @@ class Dynamics(Record):
             dynamics.report("review.html", data=images, decisions="decisions.csv")
             ```
         """
-        from keras_curriculum.reporting.report import write_report
+        from keras_curriculum.review.page.report import write_report
 
         return write_report(Review(self, class_names, decisions), path, data, scores or {}, limit)

@@ -9,19 +9,24 @@ from typing import Any
 
 from keras_curriculum.errors import needing_tensorflow
 
-_MODULES = {"layers": "layers", "plots": "reporting.plots", "sources": "sources"}
+_MODULES = {
+    "decisions": "review.decisions",
+    "layers": "layers",
+    "plots": "plots",
+    "sources": "sources",
+}
 _MEMBERS = {
     "Curriculum": "callbacks.curriculum",
-    "GateSummary": "callbacks.gate_summary",
+    "GateSummary": "highway.gate_summary",
     "LossRecorder": "callbacks.loss_recorder",
     "batch_effects": "analysis.batch_effects",
     "c_scores": "analysis.holdout",
     "compare": "analysis.compare",
     "duplicates": "analysis.duplicates",
-    "gate_scores": "analysis.gates",
+    "gate_scores": "highway.gate_scores",
     "grand_scores": "analysis.model_scores",
     "holdout_losses": "analysis.holdout",
-    "prune_highway": "analysis.pruning",
+    "prune_highway": "highway.pruning",
     "teacher_scores": "analysis.model_scores",
 }
 

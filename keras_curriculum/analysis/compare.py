@@ -18,13 +18,13 @@ from keras_curriculum.analysis.comparison import CONTROL, Comparison
 from keras_curriculum.callbacks.curriculum import Curriculum
 from keras_curriculum.callbacks.training_data import training_part
 from keras_curriculum.data.examples import Examples
-from keras_curriculum.data.opening import is_tf_dataset
-from keras_curriculum.data.stream import Stream
-from keras_curriculum.decisions import DecisionsLike
+from keras_curriculum.data.sources.detection import is_tf_dataset
+from keras_curriculum.data.sources.stream import Stream
 from keras_curriculum.errors import check_count
 from keras_curriculum.files import PathLike
 from keras_curriculum.metrics import higher_is_better
 from keras_curriculum.policies import Policy, Shuffle
+from keras_curriculum.review.decisions import DecisionsLike
 from keras_curriculum.step.scorer import Scorer
 
 Arm = Policy | str | Callable[[int], Policy]

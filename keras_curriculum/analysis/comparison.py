@@ -115,6 +115,6 @@ class Comparison:
 
     def plot(self, ax: Any = None, x: str = "steps") -> Any:
         """The mean curves against "steps", "examples" or "seconds", with the seeds' range."""
-        from keras_curriculum.reporting import plots
+        from keras_curriculum import plots
 
         return plots.comparison(self.curves, self.metric, ax=ax, x=x)

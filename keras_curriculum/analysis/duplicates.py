@@ -9,7 +9,7 @@ import pandas as pd
 from keras_curriculum.aliases import Batch, Data, Transform
 from keras_curriculum.data import batches, fingerprints
 from keras_curriculum.data.examples import Examples
-from keras_curriculum.data.survey import survey
+from keras_curriculum.data.fingerprints.survey import survey
 
 
 def duplicates(

@@ -13,8 +13,8 @@ from keras_curriculum.data.examples import Examples
 from keras_curriculum.dynamics import Dynamics
 from keras_curriculum.errors import needing_tensorflow
 from keras_curriculum.files import PathLike
+from keras_curriculum.record.class_names import listed_names
 from keras_curriculum.record.storage import Run
-from keras_curriculum.reporting.naming import listed_names
 from keras_curriculum.step import distribution
 
 Logs = dict[str, Any] | None
@@ -62,7 +62,7 @@ class RecordingCallback(keras.callbacks.Callback):
         self._keeper, self._board = RecordKeeper(run, save_dir), None
         if log_dir is not None and distribution.is_writer():
             with needing_tensorflow("`log_dir`"):
-                from keras_curriculum.reporting.tensorboard import DynamicsBoard
+                from keras_curriculum.callbacks.tensorboard import DynamicsBoard
             self._board = DynamicsBoard(log_dir, board_name)
 
     @property

@@ -13,14 +13,14 @@ from keras_curriculum.callbacks.epoch_runner import HOW_TO_CALL, EpochRunner
 from keras_curriculum.callbacks.training_data import training_part, validation_part
 from keras_curriculum.data.batches import split
 from keras_curriculum.data.examples import Examples
-from keras_curriculum.data.selector import Selector
-from keras_curriculum.decisions import DecisionsLike
+from keras_curriculum.data.serving.selector import Selector
 from keras_curriculum.errors import RecordingError, check_batch_size, check_count, warn
 from keras_curriculum.files import PathLike
 from keras_curriculum.policies.base import Context, Plan, checked_plan
 from keras_curriculum.record.epoch import Epoch
+from keras_curriculum.review.decisions import DecisionsLike
 from keras_curriculum.step import distribution
-from keras_curriculum.step.patch import TrainFunctionPatch
+from keras_curriculum.step.hooks.patch import TrainFunctionPatch
 from keras_curriculum.step.recorded_step import Selection
 from keras_curriculum.step.scorer import Scorer
 from keras_curriculum.step.weights import checked_class_weight
@@ -121,7 +121,9 @@ class Curriculum(RecordingCallback):
         self.dataset, self.steps_per_epoch = self._selector.dataset, self._selector.steps
         self.policy.check(self._context(0, 1))
         if examples.preparation.batch_transform is not None:
-            from keras_curriculum.data.blending import refuse_blending  # It needs TensorFlow.
+            from keras_curriculum.data.serving.blending import (
+                refuse_blending,  # It needs TensorFlow.
+            )
 
             refuse_blending(examples)
 

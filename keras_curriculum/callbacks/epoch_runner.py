@@ -9,12 +9,12 @@ import numpy as np
 
 from keras_curriculum.aliases import Fields
 from keras_curriculum.data import batches, fingerprints
-from keras_curriculum.data.selector import Selector, Serving
+from keras_curriculum.data.serving.selector import Selector, Serving
 from keras_curriculum.errors import RecordingError
 from keras_curriculum.policies.base import Context, Plan
 from keras_curriculum.record.epoch import Epoch, EpochBuilder
 from keras_curriculum.step import backends, distribution
-from keras_curriculum.step.patch import TrainFunctionPatch
+from keras_curriculum.step.hooks.patch import TrainFunctionPatch
 from keras_curriculum.step.recorded_step import RecordedStep, Selection
 from keras_curriculum.step.scorer import Scorer
 from keras_curriculum.step.smoothing import can_smooth
@@ -46,28 +46,28 @@ class EpochRunner:
         self.scorer, self._selector, self._on_epoch = scorer, selector, on_epoch
         self._selects = selection is not None
         step = RecordedStep(scorer.measurer, scorer.weigher, selection, short_fingerprints=True)
-        carrier = backends.current()(step, selector.size)
+        backend = backends.current()(step, selector.size)
         self._has_checked = self.is_mid_epoch = False
-        self.patch = TrainFunctionPatch(carrier, self, self._after_execution, on_removal)
+        self.patch = TrainFunctionPatch(backend, self, self._after_execution, on_removal)
 
     def _smooth_by(self, table: np.ndarray | None) -> None:
         """Smoothing has a step of its own, so that other epochs pay nothing for it."""
         if table is None or not can_smooth(self.scorer.measurer):
             self.patch.switch_back()
-        elif not np.array_equal(table, self.patch.carrier.step.smoothing):
-            step = replace(self.patch.carrier.step, smoothing=table)
+        elif not np.array_equal(table, self.patch.backend.step.smoothing):
+            step = replace(self.patch.backend.step, smoothing=table)
             self.patch.switch_to(backends.current()(step, self._selector.size))
 
     def begin_epoch(self, plan: Plan, context: Context) -> None:
         self._smooth_by(plan.smoothing)
         order = self._selector.arrange(plan.rows, context.rng)
         progress = context.progress(0), context.progress(context.steps)
-        self._serving = Serving(plan.rows[order], progress, self.patch.carrier.runs_from_python)
+        self._serving = Serving(plan.rows[order], progress, self.patch.backend.runs_from_python)
         distribution.require_same_plan(self._serving.rows)
         planned = {name: values[order] for name, values in plan.values.items()}
         if plan.weights is not None:
             planned["weight"] = plan.weights[order]
-        self.patch.carrier.begin_epoch(planned)
+        self.patch.backend.begin_epoch(planned)
         self._selector.serving = self._serving
         self._plan, self._context, self._weights = plan, context, planned.get("weight", np.ones(0))
         self._observed: list[Fields] = []
@@ -87,7 +87,7 @@ class EpochRunner:
 
     def _checked_fields(self, *, is_whole: bool) -> tuple[Fields, np.ndarray | None]:
         """The fields of the epoch so far, and which rows a step rule chose."""
-        if collected := self.patch.carrier.collect():
+        if collected := self.patch.backend.collect():
             self._observed.append(collected)
         fields = dict(batches.concatenate(self._observed)) if self._observed else {}
         seen = fingerprints.joined(fields.pop("fingerprint", np.zeros((0, 1), "int32")))

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from keras_curriculum.aliases import Data, Fields, Transform
-from keras_curriculum.callbacks.arrivals import SPARE_ROWS, Arrivals
 from keras_curriculum.callbacks.base import Logs, RecordingCallback, describe_run
-from keras_curriculum.callbacks.recognition import Recognizer
+from keras_curriculum.callbacks.fit_rows import SPARE_ROWS, FitRows
+from keras_curriculum.callbacks.row_matching import RowMatcher
 from keras_curriculum.data import batches, fingerprints
 from keras_curriculum.data.examples import Examples
 from keras_curriculum.files import PathLike
 from keras_curriculum.record.epoch import Epoch, EpochBuilder
 from keras_curriculum.step import distribution
-from keras_curriculum.step.patch import TrainFunctionPatch
+from keras_curriculum.step.hooks.patch import TrainFunctionPatch
 from keras_curriculum.step.scorer import Scorer
 
 _DEFAULT_BATCH_SIZE = 32
@@ -77,14 +77,14 @@ class LossRecorder(RecordingCallback):
         examples = Examples(data, size, ids, transform, batch_transform, padding)
         super().__init__(examples, describe_run(examples, class_names), log_dir, save_dir, name)
         self._batch_size, self._settings, self._inference = batch_size, (loss, output), inference
-        self._recognizer: Recognizer | None = None
-        self._arrivals: Arrivals | None = None
+        self._matcher: RowMatcher | None = None
+        self._fit_rows: FitRows | None = None
 
     def on_train_begin(self, logs: Logs = None) -> None:
         super().on_train_begin(logs)
         self._make_scorer()
         self._scorer.refuse_missing_inputs()
-        self._arrivals = None
+        self._fit_rows = None
 
     def _make_scorer(self) -> None:
         num_rows = self._examples.num_examples + SPARE_ROWS
@@ -93,22 +93,22 @@ class LossRecorder(RecordingCallback):
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
         with self._cleaning_up_after_errors():
             super().on_epoch_begin(epoch, logs)
-            was_compiled_again = self._arrivals and not self._arrivals.patch.is_in_place
+            was_compiled_again = self._fit_rows and not self._fit_rows.patch.is_in_place
             if was_compiled_again:
                 self._make_scorer()
-            self._arrivals = self._find_arrivals()
-            if self._arrivals:
-                self._recognizer = self._recognizer or Recognizer(self.model, self._examples)
-                self._arrivals.begin_epoch(epoch)
+            self._fit_rows = self._find_fit_rows()
+            if self._fit_rows:
+                self._matcher = self._matcher or RowMatcher(self.model, self._examples)
+                self._fit_rows.begin_epoch(epoch)
 
-    def _find_arrivals(self) -> Arrivals | None:
+    def _find_fit_rows(self) -> FitRows | None:
         """None where the step is not ours to watch: a `Curriculum` has it, for one."""
         if self._inference or not distribution.has_visible_step():
             return None
         patch = TrainFunctionPatch.of_this_fit(self.model)
         if patch is None:
-            return Arrivals(self._scorer.measurer, self._settings, self._examples.num_examples)
-        is_shared = isinstance(patch.owner, Arrivals) and patch.owner.settings == self._settings
+            return FitRows(self._scorer.measurer, self._settings, self._examples.num_examples)
+        is_shared = isinstance(patch.owner, FitRows) and patch.owner.settings == self._settings
         return patch.owner if is_shared else None
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
@@ -117,14 +117,14 @@ class LossRecorder(RecordingCallback):
         super().on_epoch_end(epoch, logs)
 
     def _measure(self, epoch: int) -> Epoch:
-        size, arrivals = self._examples.num_examples, self._arrivals
-        arrived = arrivals.of_epoch() if arrivals else {}
+        size, fit_rows = self._examples.num_examples, self._fit_rows
+        arrived = fit_rows.of_epoch() if fit_rows else {}
         first, counts = np.full(size, -1), np.zeros(size, int)
-        if arrived and self._recognizer:
-            first, counts = self._recognizer.match(fingerprints.joined(arrived.pop("fingerprint")))
+        if arrived and self._matcher:
+            first, counts = self._matcher.match(fingerprints.joined(arrived.pop("fingerprint")))
         met, unmet = np.flatnonzero(first >= 0), np.flatnonzero(first < 0)
         trained: Fields = batches.take(arrived, first[met]) if len(met) else {}
-        batch_size = self._batch_size or (arrivals.batch_size if arrivals else None)
+        batch_size = self._batch_size or (fit_rows.batch_size if fit_rows else None)
         inferred = self._scorer.observe(unmet, batch_size=batch_size) if len(unmet) else {}
         trained, inferred = self._scorer.measurer.finish_together(trained, inferred)
         builder = EpochBuilder(self.dynamics.lasting)
@@ -140,9 +140,9 @@ class LossRecorder(RecordingCallback):
         return built
 
     def _remove_patch(self) -> None:
-        if self._arrivals:
-            self._arrivals.patch.remove()
-        self._arrivals = None
+        if self._fit_rows:
+            self._fit_rows.patch.remove()
+        self._fit_rows = None
 
 
 def _class_weights(arrived: Fields, labels: np.ndarray) -> np.ndarray:

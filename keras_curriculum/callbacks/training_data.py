@@ -8,11 +8,11 @@ import numpy as np
 
 from keras_curriculum.aliases import Nest
 from keras_curriculum.data import batches
-from keras_curriculum.data.corrections import Corrections
+from keras_curriculum.data.batching.preparation import Pass
 from keras_curriculum.data.examples import Examples
-from keras_curriculum.data.preparation import Pass
-from keras_curriculum.decisions import DecisionsLike, decisions_about
-from keras_curriculum.reporting.naming import listed_names
+from keras_curriculum.record.class_names import listed_names
+from keras_curriculum.review.decisions import DecisionsLike, decisions_about
+from keras_curriculum.review.decisions.corrections import Corrections
 
 _MAX_VALIDATION_BYTES = 2**30
 

@@ -12,17 +12,16 @@ import numpy as np
 
 from keras_curriculum.aliases import Batch, Data, Nest, Rows, Transform
 from keras_curriculum.data import batches, fingerprints
-from keras_curriculum.data.corrections import Corrections
+from keras_curriculum.data.batching.preparation import Corrections, Pass, Preparation
+from keras_curriculum.data.fingerprints.survey import Survey
 from keras_curriculum.data.labels import class_labels
-from keras_curriculum.data.opening import as_source
-from keras_curriculum.data.preparation import Pass, Preparation
-from keras_curriculum.data.source import Source
-from keras_curriculum.data.survey import Survey
+from keras_curriculum.data.sources.base import Source
+from keras_curriculum.data.sources.detection import as_source
 from keras_curriculum.errors import check_batch_size, needing_tensorflow
 from keras_curriculum.record.ids import Identity, make_index
 
 if TYPE_CHECKING:
-    from keras_curriculum.data.pipeline import Pipeline
+    from keras_curriculum.data.batching.pipeline import Pipeline
 
 _PROBED_ROWS = 16
 
@@ -65,7 +64,7 @@ class Examples:
     @cached_property
     def pipeline(self) -> "Pipeline":
         with needing_tensorflow("A transform, or a large or padded `validation_split`,"):
-            from keras_curriculum.data.pipeline import Pipeline
+            from keras_curriculum.data.batching.pipeline import Pipeline
         return Pipeline(self.preparation)
 
     @cached_property
@@ -133,6 +132,13 @@ class Examples:
         """The source's survey, if the batches are exactly what it saw."""
         is_as_read = self.source.is_surveyed_as_read and self.preparation.keeps_fingerprints
         return self.source.survey if is_as_read else None
+
+    def known_fingerprints(self, *, short: bool = False) -> np.ndarray | None:
+        """Those that the step will compute, if they are known without reading the rows again."""
+        survey = self.survey_as_served
+        if survey is None or survey.has_wide_integers:
+            return None
+        return (survey.short if short else survey.rows)[self.in_source(slice(None))]
 
     def input_groups(self) -> np.ndarray | None:
         """A number that rows with identical inputs share, as far as the source shows them."""

@@ -12,9 +12,9 @@ import keras
 import numpy as np
 
 from keras_curriculum.aliases import Data
-from keras_curriculum.data import conversion
 from keras_curriculum.data.batches import count_bytes
-from keras_curriculum.data.source import spaced_rows
+from keras_curriculum.data.sources import conversion
+from keras_curriculum.data.sources.base import spaced_rows
 
 
 def digest(arrays: Iterable[np.ndarray]) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from keras_curriculum.errors import check_choice
-from keras_curriculum.record import folds
+from keras_curriculum.record import over_epochs
 
 if TYPE_CHECKING:
     from keras_curriculum.record.record import Record
@@ -17,24 +17,24 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Score:
     value: str
-    fold: type[folds.Fold]
+    fold: type[over_epochs.Fold]
     higher_is_harder: bool = True
 
 
 SCORES = {
-    "last_loss": Score("loss", folds.Last),
-    "mean_loss": Score("loss", folds.Mean),
-    "early_loss": Score("loss", folds.Early),
-    "loss_drop": Score("loss", folds.Drop, higher_is_harder=False),
-    "time_to_learn": Score("loss", folds.FirstBelow),
-    "learned_epoch": Score("correct", folds.LearnedEpoch),
-    "forgetting_events": Score("correct", folds.ForgettingEvents),
-    "forgetting_score": Score("correct", folds.ForgettingScore),
-    "confidence": Score("confidence", folds.Mean, higher_is_harder=False),
-    "variability": Score("confidence", folds.Deviation),
-    "correctness": Score("correct", folds.Mean, higher_is_harder=False),
-    "aum": Score("margin", folds.Mean, higher_is_harder=False),
-    "el2n": Score("el2n", folds.Early),
+    "last_loss": Score("loss", over_epochs.Last),
+    "mean_loss": Score("loss", over_epochs.Mean),
+    "early_loss": Score("loss", over_epochs.Early),
+    "loss_drop": Score("loss", over_epochs.Drop, higher_is_harder=False),
+    "time_to_learn": Score("loss", over_epochs.FirstBelow),
+    "learned_epoch": Score("correct", over_epochs.LearnedEpoch),
+    "forgetting_events": Score("correct", over_epochs.ForgettingEvents),
+    "forgetting_score": Score("correct", over_epochs.ForgettingScore),
+    "confidence": Score("confidence", over_epochs.Mean, higher_is_harder=False),
+    "variability": Score("confidence", over_epochs.Deviation),
+    "correctness": Score("correct", over_epochs.Mean, higher_is_harder=False),
+    "aum": Score("margin", over_epochs.Mean, higher_is_harder=False),
+    "el2n": Score("el2n", over_epochs.Early),
 }
 
 
@@ -58,10 +58,10 @@ class RunningScore:
                 f"{NEEDS_CLASSES} Use a loss score, such as 'mean_loss', not {name!r}."
             )
         self.fold = self._score.fold(dynamics.num_examples)
-        if self._score.fold is folds.FirstBelow:
+        if self._score.fold is over_epochs.FirstBelow:
             if threshold is None and dynamics.is_classifier:
                 threshold = math.log(2)  # The given label is more likely than not.
-            self.fold = folds.FirstBelow(dynamics.num_examples, threshold)
+            self.fold = over_epochs.FirstBelow(dynamics.num_examples, threshold)
 
     def add(self, dynamics: "Record", epoch: int) -> None:
         self.fold.add(epoch, dynamics.values(self._score.value, epoch))

@@ -9,7 +9,7 @@ from keras import ops
 from keras_curriculum.aliases import Batch, Tensor
 from keras_curriculum.data.batches import map_leaves
 from keras_curriculum.step import backends
-from keras_curriculum.step.measurer import Measurer
+from keras_curriculum.step.measuring.measurer import Measurer
 
 
 def _norm(gradients: Any) -> Any:

@@ -14,13 +14,13 @@ from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
 from keras_curriculum.data.batches import leaves_of, split
 from keras_curriculum.errors import RecordingError
 from keras_curriculum.policies.base import StepRule
-from keras_curriculum.step.measurer import Measurer
+from keras_curriculum.step.hooks.watcher import Watcher
+from keras_curriculum.step.measuring.measurer import Measurer
 from keras_curriculum.step.smoothing import smoothed
-from keras_curriculum.step.watcher import Watcher
 from keras_curriculum.step.weights import Weigher
 
 if TYPE_CHECKING:
-    from keras_curriculum.step.backends.carrier import Carrier
+    from keras_curriculum.step.backends.base import Backend
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class RecordedStep:
         train: Callable[[Batch], Any],
         batch: Batch,
         planned: Fields,
-        carrier: "Carrier",
+        backend: "Backend",
         variables: Sequence[tuple[keras.Variable, Tensor]] = (),
     ) -> tuple[Any, Fields]:
         """Returns what `train` returns, and the fields for the rows of `batch`.
@@ -76,27 +76,27 @@ class RecordedStep:
             batch = self.weigher.with_own_weights(batch)
         own_weights = split(batch)[2]
         if self.selection:
-            with keras.StatelessScope(variables), carrier.without_gradients():
+            with keras.StatelessScope(variables), backend.without_gradients():
                 fields = self.measurer.infer(batch)
-                fields["trained"], batch, planned = self._choose(fields, batch, planned, carrier)
+                fields["trained"], batch, planned = self._choose(fields, batch, planned, backend)
             result = self._train(train, batch, planned)
         else:
-            with carrier.watcher.watching() as sighting:
+            with backend.watcher.watching() as capture:
                 result = self._train(train, batch, planned)
-            inputs = sighting.inputs(from_loss=carrier.sees_loss_inputs)
+            inputs = capture.inputs(from_loss=backend.sees_loss_inputs)
             if inputs is None:
-                return result, self._unseen(carrier)
+                return result, self._unseen(backend)
             if "weight" in planned:  # The plan's weight of 0 marks no padding.
                 inputs = replace(inputs, sample_weight=own_weights)
             # Labels that a custom step has blended or reordered must not pass for the sent ones.
             if _shapes(inputs.y) == _shapes(y) and type(inputs.y) is type(y):
                 y = inputs.y
-            with keras.StatelessScope(variables), carrier.without_gradients():
-                fields = self.measurer.observe(replace(inputs, training=True), sighting)
+            with keras.StatelessScope(variables), backend.without_gradients():
+                fields = self.measurer.observe(replace(inputs, training=True), capture)
         fields |= self.measurer.weight_field(own_weights)
         return result, {
             **fields,
-            "fingerprint": carrier.fingerprints(x, y, self.short_fingerprints),
+            "fingerprint": backend.fingerprints(x, y, self.short_fingerprints),
         }
 
     def make_watcher(self, *, keeps_logits: bool = True, **options: bool) -> Watcher:
@@ -121,23 +121,23 @@ class RecordedStep:
             ) from error
 
     def _choose(
-        self, fields: Fields, batch: Batch, planned: Fields, carrier: "Carrier"
+        self, fields: Fields, batch: Batch, planned: Fields, backend: "Backend"
     ) -> tuple[Tensor, Batch, Fields]:
         """Which of these rows are chosen, and this device's share of all the chosen rows."""
         assert self.selection is not None
         loss = fields["loss"]
         if "has_loss" in fields:
             loss = ops.where(fields["has_loss"], loss, math.nan)
-        (all_losses, batch, planned), start = carrier.from_all_devices((loss, batch, planned))
+        (all_losses, batch, planned), start = backend.from_all_devices((loss, batch, planned))
         best = self.selection.best(all_losses, planned)
         marks = ops.scatter(best[:, None], ops.ones_like(best), ops.shape(all_losses))
         is_chosen = marks[start : start + ops.shape(loss)[0]] > 0
-        return is_chosen, *carrier.own_share((batch, planned), best)
+        return is_chosen, *backend.own_share((batch, planned), best)
 
-    def _unseen(self, carrier: "Carrier") -> Fields:
+    def _unseen(self, backend: "Backend") -> Fields:
         if not self.is_required:
             return {}
-        hooks = "`compute_loss` or " * carrier.sees_loss_inputs + "`compute_metrics`"
+        hooks = "`compute_loss` or " * backend.sees_loss_inputs + "`compute_metrics`"
         raise RecordingError(
             f"The model's `train_step` does not call {hooks}, so its predictions cannot be "
             "seen. Call it there, or keep your `fit` input and record with `LossRecorder`."

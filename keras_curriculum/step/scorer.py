@@ -17,7 +17,7 @@ from keras_curriculum.step.inference import (
     rows_per_pass,
     run_on_rows,
 )
-from keras_curriculum.step.measurer import Measurer
+from keras_curriculum.step.measuring.measurer import Measurer
 from keras_curriculum.step.weights import Weigher
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from keras import ops
 
 from keras_curriculum.aliases import Nest, Tensor
-from keras_curriculum.step.heads import given_classes
-from keras_curriculum.step.measurer import Measurer
+from keras_curriculum.step.measuring.heads import given_classes
+from keras_curriculum.step.measuring.measurer import Measurer
 
 
 def can_smooth(measurer: Measurer) -> bool:

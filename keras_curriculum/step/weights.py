@@ -10,8 +10,8 @@ from keras import ops
 
 from keras_curriculum.aliases import Batch, Nest, Tensor
 from keras_curriculum.data.batches import leaves_of, split
-from keras_curriculum.step.heads import is_per_position, lined_up
-from keras_curriculum.step.measurer import HeadFacts, Measurer
+from keras_curriculum.step.measuring.heads import is_per_position, lined_up
+from keras_curriculum.step.measuring.measurer import HeadFacts, Measurer
 
 
 def checked_class_weight(class_weight: Mapping[int, float] | None, y: Nest) -> dict[int, float]:

@@ -101,7 +101,7 @@ def decisions(**by_row):
 
 @pytest.mark.parametrize("kind", ["arrays", "one_hot", "stream", "transform"])
 def test_decisions_change_what_is_trained_on_and_nothing_else(kind, monkeypatch):
-    monkeypatch.setattr("keras_curriculum.data.stream.MEMORY_BYTES", 0)
+    monkeypatch.setattr("keras_curriculum.data.sources.stream.MEMORY_BYTES", 0)
     y, right = Y.copy(), Y.copy()
     right[[4, 50]] = (Y[[4, 50]] + 1) % 3
     made = decisions(

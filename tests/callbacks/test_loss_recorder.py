@@ -111,7 +111,7 @@ def test_identical_rows_share_their_values_and_their_arrivals(tmp_path):
     "options", [{}, pytest.param({"jit_compile": True}, marks=tensorflow_only)]
 )
 def test_an_epoch_far_longer_than_the_data_counts_every_arrival(options, monkeypatch):
-    monkeypatch.setattr("keras_curriculum.callbacks.arrivals.SPARE_ROWS", 40)
+    monkeypatch.setattr("keras_curriculum.callbacks.fit_rows.SPARE_ROWS", 40)
     repeated = slices((X[:10], Y[:10])).repeat().batch(5)
     dynamics = recorded(
         linear_model(**options), (X[:10], Y[:10]), repeated, steps_per_epoch=60, shuffle=False

@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_curriculum as kc
 from keras_curriculum.data import fingerprints
-from keras_curriculum.data.arrival import fingerprints_on_arrival
-from keras_curriculum.data.floats import as_float32
-from keras_curriculum.step.device_fingerprints import DeviceArithmetic
+from keras_curriculum.data.fingerprints.floats import as_float32
+from keras_curriculum.data.fingerprints.in_step import fingerprints_in_step
+from keras_curriculum.data.fingerprints.on_device import DeviceArithmetic
 from tests.helpers import (
     classification,
     cross_entropy,
@@ -80,7 +80,7 @@ def test_a_device_computes_the_same(dtype, short):
     tensors = map(keras.ops.convert_to_tensor, (as_sent, y))
     halves = DeviceArithmetic(bits_of).halves_of(*tensors, short=short)
     on_device = fingerprints.joined(keras.ops.convert_to_numpy(halves))
-    assert_array_equal(on_device, fingerprints_on_arrival(x, y, short=short))
+    assert_array_equal(on_device, fingerprints_in_step(x, y, short=short))
 
 
 @pytest.mark.core

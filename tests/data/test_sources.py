@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import keras_curriculum as kc
-from keras_curriculum.data import windows
+from keras_curriculum.data.sources import windows
 from tests.helpers import (
     Fixed,
     classification,
@@ -32,7 +32,7 @@ slices = tf.data.Dataset.from_tensor_slices
 @pytest.fixture
 def little_memory(monkeypatch):
     """Makes these small data sets stream, in windows of about 20 rows."""
-    monkeypatch.setattr("keras_curriculum.data.stream.MEMORY_BYTES", 0)
+    monkeypatch.setattr("keras_curriculum.data.sources.stream.MEMORY_BYTES", 0)
     monkeypatch.setattr(windows, "WINDOW_BYTES", 560)
 
 

@@ -13,8 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import keras_curriculum as kc
-from keras_curriculum.data import batches, windows
+from keras_curriculum.data import batches
 from keras_curriculum.data.examples import Examples
+from keras_curriculum.data.sources import windows
 from tests import stored_data
 from tests.helpers import classification, cross_entropy, linear_model, record
 
@@ -82,7 +83,7 @@ def test_a_stream_gives_exactly_the_arranged_rows(plan, window):
 
 
 with pytest.MonkeyPatch.context() as patch:
-    patch.setattr("keras_curriculum.data.stream._MAX_CHUNK_ROWS", 7)
+    patch.setattr("keras_curriculum.data.sources.stream._MAX_CHUNK_ROWS", 7)
     STREAM = kc.sources.Stream(tf.data.Dataset.range(40).batch(3), batched=True)
 
 
@@ -198,7 +199,7 @@ def test_one_flipped_bit_in_a_record_names_the_file(tmp_path, monkeypatch):
 
 
 def test_a_sorted_stream_is_copied_only_if_it_fits_and_shows_progress(monkeypatch, capsys):
-    monkeypatch.setattr("keras_curriculum.data.stream.MEMORY_BYTES", 0)
+    monkeypatch.setattr("keras_curriculum.data.sources.stream.MEMORY_BYTES", 0)
     monkeypatch.setattr(windows, "WINDOW_BYTES", 560)
     texts = np.array([f"text {n}" * n for n in range(24)], object)
     stream = tf.data.Dataset.from_tensor_slices(((X, texts), np.sort(Y)))

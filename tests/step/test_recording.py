@@ -40,7 +40,7 @@ def test_every_loss_is_filed_under_its_example_and_validation_stays_out():
 @pytest.fixture(params=["after the epoch", "in the step"])
 def either_way_of_scoring(request, monkeypatch):
     if request.param == "in the step":
-        monkeypatch.setattr("keras_curriculum.step.measurer._MAX_KEPT_OUTPUTS", 0)
+        monkeypatch.setattr("keras_curriculum.step.measuring.measurer._MAX_KEPT_OUTPUTS", 0)
 
 
 @pytest.mark.usefixtures("either_way_of_scoring")

@@ -4,11 +4,11 @@ import importlib
 
 import keras
 
-from keras_curriculum.step.backends.carrier import Carrier
+from keras_curriculum.step.backends.base import Backend
 
 
-def current() -> type[Carrier]:
+def current() -> type[Backend]:
     name = keras.backend.backend()
     if name not in ("tensorflow", "jax", "torch"):
         raise ValueError(f"The '{name}' backend cannot train. Use tensorflow, jax or torch.")
-    return importlib.import_module(f"{__name__}.on_{name}").CARRIER
+    return importlib.import_module(f"{__name__}.on_{name}").BACKEND

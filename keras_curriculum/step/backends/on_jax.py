@@ -9,11 +9,11 @@ import numpy as np
 
 from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
 from keras_curriculum.data.batches import dense, map_leaves
+from keras_curriculum.data.fingerprints.on_device import DeviceArithmetic
 from keras_curriculum.step import distribution
-from keras_curriculum.step.backends.carrier import Carrier, Inference
-from keras_curriculum.step.device_fingerprints import DeviceArithmetic
-from keras_curriculum.step.packing import Packer
-from keras_curriculum.step.substitution import replaced
+from keras_curriculum.step.backends.base import Backend, Inference
+from keras_curriculum.step.backends.packing import Packer
+from keras_curriculum.step.hooks.substitution import replaced
 
 
 def _bits_of(floats: Tensor) -> Tensor:
@@ -45,7 +45,7 @@ def _without_optimizer(state: Any) -> Any:
     return list(state[0]), list(state[1]), list(state[3])
 
 
-class JaxCarrier(Carrier):
+class JaxBackend(Backend):
     sees_loss_inputs = False
     outside_tracing = staticmethod(jax.ensure_compile_time_eval)
     _state: Any = None
@@ -148,4 +148,4 @@ class JaxCarrier(Carrier):
         return infer
 
 
-CARRIER = JaxCarrier
+BACKEND = JaxBackend

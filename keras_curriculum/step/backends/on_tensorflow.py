@@ -11,11 +11,11 @@ import tensorflow as tf
 from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
 from keras_curriculum.data import fingerprints
 from keras_curriculum.data.batches import leaves_of, map_leaves
+from keras_curriculum.data.fingerprints.on_device import DeviceArithmetic
 from keras_curriculum.data.tf_data import densified
-from keras_curriculum.step.backends.carrier import Carrier, Inference
-from keras_curriculum.step.device_fingerprints import DeviceArithmetic
-from keras_curriculum.step.packing import Packer
-from keras_curriculum.step.substitution import replaced
+from keras_curriculum.step.backends.base import Backend, Inference
+from keras_curriculum.step.backends.packing import Packer
+from keras_curriculum.step.hooks.substitution import replaced
 
 
 def _bits_of(floats: Tensor) -> Tensor:
@@ -45,7 +45,7 @@ def _first_own_row(values: Nest) -> Any:
     return tf.reduce_sum(sizes[: tf.distribute.get_replica_context().replica_id_in_sync_group])
 
 
-class TensorFlowCarrier(Carrier):
+class TensorFlowBackend(Backend):
     def make_train_function(self) -> Callable[..., Any]:
         self.watcher = self.step.make_watcher(by_thread=True)
         self._packer = Packer(_bits_of)
@@ -177,4 +177,4 @@ class TensorFlowCarrier(Carrier):
         return lambda batch, step_result=None: compiled(cls.as_tensors(batch))
 
 
-CARRIER = TensorFlowCarrier
+BACKEND = TensorFlowBackend

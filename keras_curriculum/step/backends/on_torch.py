@@ -10,11 +10,11 @@ import torch
 from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
 from keras_curriculum.data import fingerprints
 from keras_curriculum.data.batches import count_rows, leaves_of
-from keras_curriculum.step.backends.carrier import Carrier
-from keras_curriculum.step.device_fingerprints import DeviceArithmetic
+from keras_curriculum.data.fingerprints.on_device import DeviceArithmetic
+from keras_curriculum.step.backends.base import Backend
 
 
-class TorchCarrier(Carrier):
+class TorchBackend(Backend):
     def make_train_function(self) -> Callable[..., Any]:
         # Only the watcher is inside Keras's function, so `torch.compile` keeps its graph whole.
         plain = self.model.train_function
@@ -57,4 +57,4 @@ class TorchCarrier(Carrier):
             return super().run_eagerly(model, function, batch)
 
 
-CARRIER = TorchCarrier
+BACKEND = TorchBackend

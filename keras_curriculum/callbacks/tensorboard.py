@@ -1,0 +1,76 @@
+"""Writes to TensorBoard beside Keras's own `train` and `validation`, with the same steps."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+from tensorboard.plugins.histogram import metadata
+
+from keras_curriculum.files import PathLike
+from keras_curriculum.record.class_names import class_namer
+from keras_curriculum.record.record import Record
+from keras_curriculum.review.review import Review
+
+_MAX_CLASS_CURVES = 100
+_NUM_BUCKETS = 30
+
+
+class Board:
+    def __init__(self, log_dir: PathLike, name: str) -> None:
+        self._path = os.path.join(log_dir, name)
+        self._writer = None
+
+    @contextlib.contextmanager
+    def at(self, step: int) -> Iterator[None]:
+        self._writer = writer = self._writer or tf.summary.create_file_writer(self._path)
+        with writer.as_default(step=step), tf.summary.record_if(True):
+            yield
+        writer.flush()
+
+
+def histogram(tag: str, values: np.ndarray) -> None:
+    """As `tf.summary.histogram`, which is slow and needs memory for every value times bucket."""
+    values = values[np.isfinite(values)].astype("float64")
+    low, high = (values.min(), values.max()) if values.size else (0, 0)
+    edges = np.linspace(low, high, _NUM_BUCKETS + 1)  # Equal values get buckets of no width.
+    buckets = np.stack([edges[:-1], edges[1:], np.histogram(values, edges)[0]], axis=1)
+    tf.summary.write(tag, buckets, metadata=metadata.create_summary_metadata(None, None))
+
+
+def _as_text(value: object) -> str:
+    """TensorBoard renders Markdown, so every sign becomes an entity."""
+    return "".join(c if c.isalnum() else f"&#{ord(c)};" for c in str(value))
+
+
+class DynamicsBoard(Board):
+    def write_epoch(self, dynamics: Record, step: int) -> None:
+        counts, labels = dynamics.values("counts", -1), dynamics.labels
+        with self.at(step):
+            histogram("examples/loss", dynamics.values("loss", -1))
+            for name, value in dynamics.epochs[-1].logs.items():
+                tf.summary.scalar(f"curriculum/{name}", value)
+            if not (dynamics.is_classifier and counts.any()):
+                return
+            shares = np.bincount(labels + 1, counts)[1:] / counts.sum()
+            if len(shares) > _MAX_CLASS_CURVES:
+                histogram("class_share", shares)
+                return
+            name_of = class_namer(dynamics)
+            for label, share in enumerate(shares):
+                tf.summary.scalar(f"class_share/{name_of(label)}", share)
+
+    def write_findings(self, dynamics: Record) -> None:
+        from keras_curriculum import plots
+        from keras_curriculum.review import spreadsheet
+
+        review = Review(dynamics)
+        suspects = spreadsheet.readable(review, review.issues.head(20)).reset_index()
+        cells = [[_as_text(value) for value in row] for row in suspects.round(3).to_numpy(object)]
+        lines = [list(suspects.columns), ["---"] * suspects.shape[1], *cells]
+        with self.at(dynamics.epochs[-1].fit_epoch):
+            tf.summary.text("top_suspects", "\n".join(" | ".join(line) for line in lines))
+            if dynamics.is_classifier:
+                image = tf.io.decode_png(plots.to_png(plots.data_map(dynamics)))
+                tf.summary.image("data_map", image[None])

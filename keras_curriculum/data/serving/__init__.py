@@ -1,0 +1,1 @@
+"""From a policy's plan to the data set that `fit` gets."""

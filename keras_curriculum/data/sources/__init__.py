@@ -1,0 +1,1 @@
+"""Where examples come from: each source gives stable row numbers, and reads by them."""

@@ -1,0 +1,1 @@
+"""Highway layers, their gates, and pruning."""

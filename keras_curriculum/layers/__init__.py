@@ -1,5 +1,0 @@
-"""Highway layers (Srivastava et al. 2015)."""
-
-from keras_curriculum.layers.highway import Highway, HighwayConv1D, HighwayConv2D
-
-__all__ = ["Highway", "HighwayConv1D", "HighwayConv2D"]

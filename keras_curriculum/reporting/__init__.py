@@ -1,1 +1,0 @@
-"""TensorBoard, plots, the HTML report and the command line."""

@@ -1,0 +1,1 @@
+"""Reviewing suspects: the decisions file, the page, the spreadsheet and the findings."""

@@ -1,0 +1,1 @@
+"""The review page. assets/ has its HTML, CSS and JavaScript."""

@@ -1,0 +1,114 @@
+"""The review page: findings, then the queues to review, then plots. page/ has its sources."""
+
+import base64
+import hashlib
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from keras_curriculum import plots, tasks
+from keras_curriculum.aliases import Data
+from keras_curriculum.errors import check_count
+from keras_curriculum.files import PathLike, atomic_write
+from keras_curriculum.record.record import Record
+from keras_curriculum.record.scores import available
+from keras_curriculum.review import findings, inputs, previews
+from keras_curriculum.review.page import queues
+from keras_curriculum.review.page.content import page_content
+from keras_curriculum.review.review import Review
+
+# Each uses those before it, and the last starts the page.
+_SCRIPTS = ("elements", "tasks", "store", "files", "views", "picker", "review")
+
+
+def write_report(
+    review: Review, path: PathLike, data: Data, extra_scores: Mapping[str, Any], limit: int
+) -> Path:
+    record, limit = review.record, check_count("limit", limit)
+    extra = {str(n): record.run.identity.align(v, str(n)) for n, v in extra_scores.items()}
+    _ = review.issues  # First, so that its working memory does not come on top of the scores.
+    scores = record.scores()
+    for name, values in extra.items():
+        scores[name] = values
+    conflicts = queues.conflicting_duplicates(review, data)
+    offers_spot_check = _shows_whole_labels(review, data)
+    others = [
+        *([queues.spot_check(review)] if offers_spot_check else []),
+        queues.duplicates(conflicts, limit),
+        *queues.by_score(review, scores, extra),
+        *([queues.decided(review, limit)] if review.decisions else []),
+    ]
+    listed = [queues.suspects(review, limit), *(queue for queue in others if len(queue.rows))]
+
+    script = '"use strict";\n' + "\n".join(_source(f"{name}.js") for name in _SCRIPTS)
+    template = jinja2.Environment(autoescape=True).from_string(_source("page.html"))
+    page = template.render(
+        summary=findings.summary(record),
+        headline=findings.headline(review),
+        findings=[
+            *findings.about_true_share(review, offers_spot_check),
+            *findings.about_decisions(review),
+            *findings.about_labels(review),
+            *findings.about_duplicates(conflicts),
+            *findings.about_policy(record),
+            *findings.about_learning(review, scores),
+        ],
+        content=page_content(review, data, listed, scores),
+        figures=_figures(record, review.issues, extra, review.class_names),
+        suggest_auto=review.has_labels and "left_out" not in record.epochs[-1].logs,
+        style=_source("page.css"),
+        script=script,
+        # The page's security policy lets this script run, and no other.
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    with atomic_write(path) as file:
+        file.write(page.encode(errors="replace"))
+    return Path(path)
+
+
+def _source(name: str) -> str:
+    return (resources.files(__package__) / "assets" / name).read_text("utf-8")
+
+
+def _shows_whole_labels(review: Review, data: Data) -> bool:
+    """The record has only an example's most suspect tag. The others come from `data=(x, y)`."""
+    if isinstance(review.task, tasks.Sequences | tasks.MultiLabel):
+        return inputs.fetch_targets(review.record, data, np.arange(1)) is not None
+    return review.has_labels and review.num_positions <= 1
+
+
+def _figures(
+    record: Record,
+    issues: pd.DataFrame,
+    extra: Mapping[str, np.ndarray],
+    class_names: Sequence[str] | None,
+) -> list[tuple[str, str]]:
+    rows = plots.sample_rows(record.num_examples)
+    sample = record.take(rows)
+    difficulties = {name: sample.difficulty(name) for name in available(sample)}
+    table = pd.DataFrame({**difficulties, **{name: values[rows] for name, values in extra.items()}})
+    figures = [
+        (
+            plots.loss_trajectories(record, list(issues.index[:3])),
+            "The spread of the loss, and the three examples at the top of the ranking.",
+        ),
+        (
+            plots.agreement(table.corr(method="spearman")),
+            "How alike the scores rank the examples, with each turned so that higher is harder.",
+        ),
+    ]
+    if record.is_classifier:
+        caption = "Each dot is an example. Wrong labels gather at the bottom."
+        figures.insert(0, (plots.data_map(sample), caption))
+        if record.values("counts", -1).any():
+            caption = "A class that shrinks here is at risk of being forgotten."
+            figures.append((plots.class_shares(record, class_names), caption))
+    if record.num_epochs >= 3:
+        caption = "A negative r means that a loss that has just fallen tends to rise again."
+        figures.append((plots.loss_drop_cycle(sample), caption))
+    return [(previews.data_uri(plots.to_png(ax)), caption) for ax, caption in figures]

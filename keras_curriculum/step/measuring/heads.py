@@ -1,0 +1,158 @@
+"""One output of a model, as Keras hands it to its loss."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import keras
+from keras import ops
+
+from keras_curriculum.aliases import Nest, Tensor
+from keras_curriculum.data.batches import map_leaves
+from keras_curriculum.errors import RecordingError
+from keras_curriculum.step.hooks.masks import mask_of
+
+
+@dataclass(frozen=True)
+class LossKind:
+    """What is known of a loss without running it.
+
+    Attributes:
+        builtin: The lower-case name of the Keras loss that it is or derives from; else empty.
+        from_logits, ignore_class: As in its config, if it has them.
+    """
+
+    builtin: str
+    from_logits: bool | None = None
+    ignore_class: int | None = None
+    has_classes_last: bool = True
+
+    @classmethod
+    def of(cls, loss: keras.losses.Loss) -> "LossKind":
+        names = [k.__name__ for k in type(loss).__mro__ if k.__module__.startswith("keras.")]
+        if names[0] == "LossFunctionWrapper":  # Keras wraps names and functions in it.
+            function = loss.fn
+            is_builtin = getattr(function, "__module__", "").startswith("keras.")
+            name = getattr(function, "__name__", "") if is_builtin else ""
+            return cls(name.replace("_", ""), from_logits=False if name else None)
+        if names[0] == "Loss":
+            return cls("")
+        config = loss.get_config()
+        is_last = config.get("axis", -1) == -1
+        return cls(names[0].lower(), config.get("from_logits"), config.get("ignore_class"), is_last)
+
+    @property
+    def is_categorical(self) -> bool:
+        return "categorical" in self.builtin and self.has_classes_last
+
+    @property
+    def is_binary(self) -> bool:
+        return "binary" in self.builtin
+
+
+def is_per_position(weights: Tensor | None) -> bool:
+    return weights is not None and any(size != 1 for size in weights.shape[1:])
+
+
+def lined_up(values: Tensor, rank: int) -> Tensor:
+    """Adds or removes trailing axes, so that the leading ones line up with a tensor of `rank`."""
+    if len(values.shape) > rank:  # Those of size 1, or those that the loss has reduced itself.
+        return ops.max(values, axis=tuple(range(rank, len(values.shape))))
+    return (
+        values[(..., *[None] * (rank - len(values.shape)))] if len(values.shape) < rank else values
+    )
+
+
+def _is_sparse(y_true: Tensor, y_pred: Tensor) -> bool:
+    """Whether the targets are class numbers, and not one value per class."""
+    rank = len(y_true.shape)
+    return rank == 1 or rank < len(y_pred.shape) or y_true.shape[-1] == 1
+
+
+def given_classes(y_true: Tensor, y_pred: Tensor) -> Tensor:
+    """The given class at each position, if the targets are classes."""
+    if not _is_sparse(y_true, y_pred):
+        return ops.cast(ops.argmax(y_true, axis=-1), "int32")
+    labels = y_true[..., 0] if len(y_true.shape) > max(1, len(y_pred.shape) - 1) else y_true
+    if "float" in keras.backend.standardize_dtype(labels.dtype):
+        labels = ops.where(ops.isnan(labels), -1.0, ops.round(labels))
+    return ops.cast(labels, "int32")
+
+
+class Head:
+    """Runs one loss without its reduction.
+
+    Attributes:
+        values: The loss at each position; an example's loss is their mean where `counted`.
+        counted: False for padding, however it is marked, and where there is no label. None if
+            everything counts.
+    """
+
+    def __init__(
+        self,
+        loss: keras.losses.Loss,
+        kind: LossKind,
+        y_true: Nest,
+        y_pred: Nest,
+        weights: Tensor | None,
+        may_have_masks: bool,
+    ) -> None:
+        self.loss, self.kind, self.y_true, self.y_pred = loss, kind, y_true, y_pred
+
+        def as_keras_casts(nest: Nest) -> Nest:
+            return map_leaves(lambda leaf: ops.convert_to_tensor(leaf, dtype=loss.dtype), nest)
+
+        values = loss.call(as_keras_casts(y_true), as_keras_casts(y_pred))
+        self._require_rows(values)
+        masks = [mask_of(y_pred), mask_of(values)] if may_have_masks else []
+        self.has_masks = any(mask is not None for mask in masks)
+        self.values = ops.cast(values, "float32")
+        if is_per_position(weights):
+            masks.append(ops.not_equal(weights, 0))
+        if kind.is_categorical:
+            masks.append(self.has_class)
+        self.counted = None
+        for mask in (lined_up(mask, len(values.shape)) for mask in masks if mask is not None):
+            self.counted = mask if self.counted is None else self.counted & mask
+
+    def _require_rows(self, values: Tensor) -> None:
+        size = keras.tree.flatten(self.y_pred)[0].shape[0]
+        if not len(values.shape) or (
+            None not in (size, values.shape[0]) and values.shape[0] != size
+        ):
+            raise RecordingError(
+                f"The loss '{self.loss.name}' returns shape {tuple(values.shape)} and not one "
+                "value per example. Let it reduce over the other axes only (`axis=-1`; for Dice, "
+                "`axis=(1, 2, 3)`), or pass a per-example loss to record as `loss=`."
+            )
+
+    def mean_by_example(self) -> Tensor:
+        """0 for an example in which nothing counts."""
+        axes = tuple(range(1, len(self.values.shape)))
+        if self.counted is None:
+            return ops.mean(self.values, axis=axes) if axes else self.values
+        total = ops.where(self.counted, self.values, 0.0)
+        if not axes:
+            return total
+        count = ops.sum(ops.where(self.counted, ops.ones_like(total), 0.0), axis=axes)
+        return ops.sum(total, axis=axes) / ops.maximum(count, 1.0)
+
+    @property
+    def has_one_unit(self) -> bool:
+        return len(self.y_pred.shape) == 1 or self.y_pred.shape[-1] == 1
+
+    @property
+    def is_sparse(self) -> bool:
+        return _is_sparse(self.y_true, self.y_pred)
+
+    @cached_property
+    def classes(self) -> Tensor:
+        return given_classes(self.y_true, self.y_pred)
+
+    @cached_property
+    def has_class(self) -> Tensor:
+        """False for a negative class, the loss's `ignore_class`, and a one-hot row of zeros."""
+        if not self.is_sparse:
+            return ops.max(ops.cast(self.y_true, "float32"), axis=-1) > 0
+        if self.kind.ignore_class is None:
+            return self.classes >= 0
+        return (self.classes >= 0) & ops.not_equal(self.classes, self.kind.ignore_class)

@@ -1,0 +1,42 @@
+"""What a custom loss rewards, found by trying it on a few made-up predictions.
+
+Shapes alone would take an embedding for logits, or logits for a regression.
+"""
+
+import numpy as np
+from keras import ops
+
+from keras_curriculum.aliases import Tensor
+from keras_curriculum.step import backends
+from keras_curriculum.step.measuring.heads import Head
+
+
+def _try(head: Head, targets: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """The loss of each row, whose values are repeated along any axes of positions."""
+
+    def shaped_like(values: np.ndarray, real: Tensor) -> np.ndarray:
+        shape = [size or 1 for size in real.shape[1:]]
+        rows = values.reshape(len(values), *[1] * (len(shape) - values.ndim + 1), *values.shape[1:])
+        return np.broadcast_to(rows, (len(values), *shape)).astype("float32")
+
+    with backends.current().outside_tracing():
+        pair = shaped_like(targets, head.y_true), shaped_like(predictions, head.y_pred)
+        try:
+            losses = ops.convert_to_numpy(head.loss.call(*map(ops.convert_to_tensor, pair)))
+            return losses.reshape(len(targets), -1).mean(axis=1)
+        except Exception:  # It was written for other values, so it is of some other kind.
+            return np.full(len(targets), np.nan)
+
+
+def rewards_the_given_class(head: Head) -> bool:
+    """Whether raising the label's own output lowers the loss more than raising another."""
+    labels, one_hot = np.arange(2), np.eye(2, head.y_pred.shape[-1])
+    right, wrong = (_try(head, labels, 0.1 + 0.8 * raised) for raised in (one_hot, one_hot[::-1]))
+    return bool((right < wrong).all())
+
+
+def rewards_closeness(head: Head) -> bool:
+    """Whether the loss is lowest where the prediction equals the target."""
+    targets = np.array([0.5, 1.0])
+    exact, *off = (_try(head, targets, targets * factor) for factor in (1, 0.2, 5))
+    return bool((exact < np.minimum(*off)).all())
