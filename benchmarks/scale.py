@@ -16,10 +16,9 @@ import psutil
 
 import keras_curriculum as kc
 from benchmarks import cells
+from keras_curriculum import tasks
 from keras_curriculum.callbacks.record_keeper import RecordKeeper
-from keras_curriculum.data.serving.selector import Serving
 from keras_curriculum.policies.base import checked_plan
-from keras_curriculum.record.epoch import EpochBuilder
 from keras_curriculum.record.ids import Identity, make_index
 from keras_curriculum.record.storage import Run
 
@@ -45,7 +44,7 @@ def observe(rows: np.ndarray, noisy: bool, rng: np.random.Generator) -> dict[str
     margin = np.where(noisy & (rows % 4999 < 1000), -margin, margin)
     confidence, label = 1 / (1 + np.exp(-margin)), (rows % CLASSES).astype("int32")
     values = {"loss": -np.log(confidence), "margin": margin, "confidence": confidence}
-    return values | {"el2n": 1 - confidence, "label": label, "rival": (label + 1) % CLASSES}
+    return values | {"el2n": 1 - confidence, "labels": label, "rival": (label + 1) % CLASSES}
 
 
 def write(size: int, task: str, folder: Path, epochs: int) -> cells.Cell:
@@ -67,11 +66,11 @@ def write(size: int, task: str, folder: Path, epochs: int) -> cells.Cell:
             observed[0]["weight"] = plan.weights
         seen = fingerprints[plan.rows]
         with cells.stopwatch() as filing:
-            assert Serving(plan.rows, (0, 1), True, [[fingerprints[plan.rows]]]).was_seen(seen)
-            builder = EpochBuilder(keeper.dynamics.lasting)
+            assert np.array_equal(seen, fingerprints[plan.rows])
+            builder = keeper.dynamics.next_epoch(tasks.CLASSES)
             for rows, fields in zip(passes, observed, strict=True):
                 builder.add(rows, fields)
-            built = builder.build(np.bincount(plan.rows, minlength=size), epoch, "classes")
+            built = builder.build(np.bincount(plan.rows, minlength=size), epoch)
             built.logs = plan.logs
             keeper.append(built)
         seconds.append(planning["seconds"] + filing["seconds"])

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from keras_curriculum import lazy, policies
+from keras_curriculum.data.reading import Reading
 from keras_curriculum.dynamics import Dynamics
 from keras_curriculum.errors import CurriculumWarning, RecordingError, StorageError
 from keras_curriculum.policies import pacing
@@ -29,6 +30,7 @@ __all__ = [
     "Dynamics",
     "GateSummary",
     "LossRecorder",
+    "Reading",
     "RecordingError",
     "StorageError",
     "agreement",

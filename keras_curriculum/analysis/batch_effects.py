@@ -2,15 +2,16 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 import keras
 import numpy as np
 import pandas as pd
+from typing_extensions import Unpack
 
-from keras_curriculum.aliases import Batch, Data, Transform
+from keras_curriculum.aliases import Batch, Data
 from keras_curriculum.data.batches import map_leaves, split
 from keras_curriculum.data.examples import Examples
+from keras_curriculum.data.reading import Reading
 from keras_curriculum.errors import check_count
 from keras_curriculum.step import backends
 from keras_curriculum.step.inference import model_batches
@@ -39,10 +40,7 @@ def batch_effects(
     *,
     num_batches: int = 20,
     seed: int = 0,
-    ids: Any = None,
-    transform: Transform | None = None,
-    batch_transform: Transform | None = None,
-    padding: Any = None,
+    **reading: Unpack[Reading],
 ) -> pd.DataFrame:
     """Row i, column j: the change in batch j's mean loss after one step on batch i.
 
@@ -56,17 +54,14 @@ def batch_effects(
         batch_size: The examples in a batch.
         num_batches: How many random batches to use, if the data has that many.
         seed: Chooses the batches.
-        ids: As in `Curriculum`.
-        transform: As in `Curriculum`.
-        batch_transform: As in `Curriculum`.
-        padding: As in `Curriculum`.
+        **reading: `ids`, `transform`, `batch_transform` and `padding`; see `Reading`.
 
     Example:
         ```python
         kc.plots.batch_effects(kc.batch_effects(model, (x, y), num_batches=10))
         ```
     """
-    examples = Examples(data, batch_size, ids, transform, batch_transform, padding)
+    examples = Examples(data, batch_size, **reading)
     scorer = Scorer(model, examples)
     if not model.optimizer.built:
         model.optimizer.build(model.trainable_variables)

@@ -3,21 +3,24 @@
 import functools
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import keras
 import numpy as np
 import pandas as pd
+from typing_extensions import Unpack
 
 from keras_curriculum import policies as all_policies
-from keras_curriculum.aliases import Data, Transform
+from keras_curriculum.aliases import Data
 from keras_curriculum.analysis import kept_runs, training
 from keras_curriculum.analysis.comparison import CONTROL, Comparison
 from keras_curriculum.callbacks.curriculum import Curriculum
 from keras_curriculum.callbacks.training_data import training_part
+from keras_curriculum.data import format_1
 from keras_curriculum.data.examples import Examples
+from keras_curriculum.data.reading import Reading
 from keras_curriculum.data.sources.detection import is_tf_dataset
 from keras_curriculum.data.sources.stream import Stream
 from keras_curriculum.errors import check_count
@@ -47,10 +50,7 @@ def compare(
     class_names: Sequence[str] | None = None,
     save_dir: PathLike | None = None,
     verbose: int = 1,
-    ids: Any = None,
-    transform: Transform | None = None,
-    batch_transform: Transform | None = None,
-    padding: Any = None,
+    **reading: Unpack[Reading],
 ) -> Comparison:
     """Trains each policy, and shuffling, from the same initial weights for the same steps.
 
@@ -74,10 +74,7 @@ def compare(
         class_names: The names that `decisions` uses.
         save_dir: Keeps each finished run, so that the same call later goes on where it stopped.
         verbose: 1 shows a progress bar.
-        ids: As in `Curriculum`.
-        transform: As in `Curriculum`.
-        batch_transform: As in `Curriculum`.
-        padding: As in `Curriculum`.
+        **reading: `ids`, `transform`, `batch_transform` and `padding`; see `Reading`.
 
     Example:
         ```python
@@ -88,7 +85,7 @@ def compare(
     if not seeds or len(set(seeds)) < len(seeds):
         raise ValueError(f"`seeds` must be distinct, and at least one. Received: seeds={seeds}")
     higher_is_better(metric or "loss", mode)  # Fails now, and not after the first run.
-    whole = Examples(data, batch_size, ids, transform, batch_transform, padding)
+    whole = Examples(data, batch_size, **reading)
     whole.prepare_for_training()
     arms = {name: (arm, whole) for name, arm in _named(policies).items()}
     if decisions is not None:
@@ -98,12 +95,6 @@ def compare(
     for arm, examples in arms.values():
         if isinstance(arm, Policy):  # Fails now, and not after the runs before it.
             trainer.curriculum(arm, examples, 0)
-    reading = {
-        "ids": ids,
-        "transform": transform,
-        "batch_transform": batch_transform,
-        "padding": padding,
-    }
     bar = keras.utils.Progbar(len(arms) * len(seeds), verbose=verbose, unit_name="run")
     curves = []
     for seed in seeds:
@@ -113,7 +104,7 @@ def compare(
                 name,
                 seed,
                 trainer.setting(arm, examples, reading) if save_dir else None,
-                functools.partial(trainer.version_1_settings, arm, reading),
+                functools.partial(format_1.comparison_settings, trainer, arm, reading),
                 functools.partial(trainer.run, arm, examples, seed),
             )
             curve, metric = _with_metric(pd.DataFrame(points), metric)
@@ -162,12 +153,12 @@ class _Trainer:
     def __post_init__(self) -> None:
         size, data = self.whole.batch_size, self.validation_data
         self._steps = math.ceil(self.whole.num_examples / size)
-        self._validation = Examples(
+        self.validation = Examples(
             Stream(data, batched=True) if is_tf_dataset(data) else data, size
         )
         self._evaluated = training.validation_input(data, size)
         with training.seeded(0):
-            self._sample_model = self._new_model()
+            self.sample_model = self._new_model()
 
     def _new_model(self) -> keras.Model:
         return training.new_model(
@@ -177,32 +168,10 @@ class _Trainer:
     def setting(self, arm: Any, examples: Examples, reading: Mapping[str, Any]) -> Any:
         corrections = examples.preparation.corrections
         data = [examples.identity.fingerprint, examples.ids, corrections and corrections.digest]
-        model = [self.build_model, kept_runs.describe_model(self._sample_model)]
+        model = [self.build_model, kept_runs.describe_model(self.sample_model)]
         fit = [self.epochs, examples.batch_size, self.class_weight, self.callbacks]
-        return [data, reading, self._validation.identity.fingerprint, model, fit, arm]
-
-    def version_1_settings(self, arm: Any, reading: Mapping[str, Any]) -> Iterator[Any]:
-        data, validation = (
-            e.source.version_1_fingerprint() for e in (self.whole, self._validation)
-        )
-        model = self._sample_model
-        optimizer = {k: v for k, v in model.optimizer.get_config().items() if k != "name"}
-        described = [
-            self.build_model,
-            [tuple(w.shape) for w in model.weights],
-            optimizer,
-            validation,
-        ]
-        for options in () if self.callbacks else kept_runs.in_any_order(reading):
-            yield [
-                data,
-                self.epochs,
-                self.whole.batch_size,
-                self.class_weight,
-                options,
-                described,
-                arm,
-            ]
+        options = {name: reading.get(name) for name in Reading.__annotations__}
+        return [data, options, self.validation.identity.fingerprint, model, fit, arm]
 
     def curriculum(self, policy: Policy, examples: Examples, seed: int) -> Curriculum:
         # One pass would have fewer steps if a step rule selects, or if rows were dropped.
@@ -245,10 +214,10 @@ class _Trainer:
         return [{**point, "worst_class_accuracy": worst} for point in curve]
 
     def _worst_class_accuracy(self, model: keras.Model) -> float:
-        scorer = Scorer(model, self._validation)
-        if not scorer.measurer.is_classifier:
+        scorer = Scorer(model, self.validation)
+        if scorer.measurer.class_target is None:
             return math.nan
         values = scorer.score()
         has_label = ~np.isnan(values["margin"])
-        by_class = pd.Series(values["margin"][has_label] > 0).groupby(values["label"][has_label])
+        by_class = pd.Series(values["margin"][has_label] > 0).groupby(values["labels"][has_label])
         return float(by_class.mean().min())

@@ -5,23 +5,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from typing_extensions import Unpack
 
-from keras_curriculum.aliases import Batch, Data, Transform
+from keras_curriculum.aliases import Batch, Data
 from keras_curriculum.data import batches, fingerprints
 from keras_curriculum.data.examples import Examples
 from keras_curriculum.data.fingerprints.survey import survey
+from keras_curriculum.data.reading import Reading
 
 
 def duplicates(
     data: Data,
     other: Data = None,
     *,
-    ids: Any = None,
     other_ids: Any = None,
     batch_size: int = 32,
-    transform: Transform | None = None,
-    batch_transform: Transform | None = None,
-    padding: Any = None,
+    **reading: Unpack[Reading],
 ) -> pd.DataFrame:
     """Finds examples with identical inputs, in one pass and without a model.
 
@@ -32,12 +31,9 @@ def duplicates(
         data: Inputs, or anything that `Curriculum` takes.
         other: Another split, such as the validation data. The result then holds the examples of
             `data` whose input is also in `other`.
-        ids: As in `Curriculum`.
-        other_ids: The same for `other`.
+        other_ids: The `ids` of `other`. The other options hold for both splits.
         batch_size: The examples that are read at once.
-        transform: As in `Curriculum`, for both splits.
-        batch_transform: As in `Curriculum`, for both splits.
-        padding: As in `Curriculum`, for both splits.
+        **reading: `ids`, `transform`, `batch_transform` and `padding`; see `Reading`.
 
     Returns:
         One row per example, indexed by id. Those with the same input share a `group`, and
@@ -49,12 +45,11 @@ def duplicates(
         >>> duplicates((x, y)).reset_index().to_numpy().tolist()
         [[0, 0, True], [2, 0, True], [3, 1, False], [4, 1, False]]
     """
-    reading = transform, batch_transform, padding
-    own = _contents(Examples(data, batch_size, ids, *reading))
+    own = _contents(Examples(data, batch_size, **reading))
     if other is None:
         found = everyone = own[own.duplicated("input", keep=False)]
     else:
-        theirs = _contents(Examples(other, batch_size, other_ids, *reading))
+        theirs = _contents(Examples(other, batch_size, **{**reading, "ids": other_ids}))
         found = own[own["input"].isin(theirs["input"])]
         theirs = theirs[theirs["input"].isin(found["input"])]
         everyone = pd.concat([found, theirs], ignore_index=True)

@@ -7,12 +7,14 @@ from typing import Any
 import keras
 import numpy as np
 import pandas as pd
+from typing_extensions import Unpack
 
-from keras_curriculum.aliases import Data, Fields, Rows, Transform
+from keras_curriculum.aliases import Data, Fields, Rows
 from keras_curriculum.analysis import training
 from keras_curriculum.analysis.training import BuildModel, Callbacks
 from keras_curriculum.callbacks.curriculum import Curriculum
 from keras_curriculum.data.examples import Examples
+from keras_curriculum.data.reading import Reading
 from keras_curriculum.errors import check_choice, check_count
 from keras_curriculum.policies import Context, Plan, Policy, draw
 from keras_curriculum.step.scorer import Scorer
@@ -57,7 +59,7 @@ class _Trainer:
             nonlocal lowest_loss, best_weights
             values = scorer.score(validation_rows)
             logs["val_loss"] = loss = float(np.nanmean(values["loss"]))
-            if scorer.measurer.is_classifier:
+            if "labels" in values:
                 logs["val_accuracy"] = float(np.nanmean(_is_right(values)))
             if loss < lowest_loss:
                 lowest_loss, best_weights = loss, model.get_weights()
@@ -110,10 +112,7 @@ def holdout_losses(
     verbose: int = 1,
     callbacks: Callbacks = (),
     class_weight: Mapping[int, float] | None = None,
-    ids: Any = None,
-    transform: Transform | None = None,
-    batch_transform: Transform | None = None,
-    padding: Any = None,
+    **reading: Unpack[Reading],
 ) -> pd.Series:
     """The irreducible loss of each example, for `RhoLoss`. Keep it with `save_scores`.
 
@@ -133,24 +132,22 @@ def holdout_losses(
         callbacks: For `fit`, or a function that makes them. Each model gets its own copies. The
             logs have `val_loss`, and for a classifier `val_accuracy`, of the examples to score.
         class_weight: As in `Curriculum`. It does not enter the scores.
-        ids: As in `Curriculum`.
-        transform: As in `Curriculum`.
-        batch_transform: As in `Curriculum`.
-        padding: As in `Curriculum`.
+        **reading: `ids`, `transform`, `batch_transform` and `padding`; see `Reading`.
 
     Example:
         ```python
         kc.save_scores(kc.holdout_losses(build_model, (x, y), epochs=5), "holdout.npz")
         ```
     """
-    examples = Examples(data, batch_size, ids, transform, batch_transform, padding)
+    examples = Examples(data, batch_size, **reading)
     trainer = _Trainer(
         build_model, epochs, 2 if holdout_data is None else 1, callbacks, class_weight, verbose
     )
     if holdout_data is None:
         losses = _cross_fit(trainer, examples, 2, seed, lambda values: values["loss"])
     else:
-        holdout = Examples(holdout_data, batch_size, None, transform, batch_transform, padding)
+        reading["ids"] = None
+        holdout = Examples(holdout_data, batch_size, **reading)
         if holdout.identity.fingerprint == examples.identity.fingerprint:
             raise ValueError("`holdout_data` is the same as `data`. Leave it out to cross-fit.")
         rows = np.arange(holdout.num_examples), np.arange(examples.num_examples)
@@ -171,10 +168,7 @@ def c_scores(
     verbose: int = 1,
     callbacks: Callbacks = (),
     class_weight: Mapping[int, float] | None = None,
-    ids: Any = None,
-    transform: Transform | None = None,
-    batch_transform: Transform | None = None,
-    padding: Any = None,
+    **reading: Unpack[Reading],
 ) -> pd.Series:
     """The estimated c-score (Jiang et al. 2021), as a difficulty: higher is harder.
 
@@ -191,10 +185,7 @@ def c_scores(
         callbacks: For `fit`, or a function that makes them. Each model gets its own copies. The
             logs have `val_loss`, and for a classifier `val_accuracy`, of the examples to score.
         class_weight: As in `Curriculum`. It does not enter the scores.
-        ids: As in `Curriculum`.
-        transform: As in `Curriculum`.
-        batch_transform: As in `Curriculum`.
-        padding: As in `Curriculum`.
+        **reading: `ids`, `transform`, `batch_transform` and `padding`; see `Reading`.
 
     Example:
         ```python
@@ -203,11 +194,11 @@ def c_scores(
     """
     check_choice("measure", measure, ("loss", "error"))
     runs = check_count("folds", folds, minimum=2) * check_count("repeats", repeats)
-    examples = Examples(data, batch_size, ids, transform, batch_transform, padding)
+    examples = Examples(data, batch_size, **reading)
     trainer = _Trainer(build_model, epochs, runs, callbacks, class_weight, verbose)
 
     def pick(values: Fields) -> np.ndarray:
-        if measure == "error" and "label" not in values:
+        if measure == "error" and "labels" not in values:
             raise ValueError("`measure='error'` needs a classifier. Use `measure='loss'`.")
         return values["loss"] if measure == "loss" else 1 - _is_right(values)
 

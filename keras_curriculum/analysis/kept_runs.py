@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import inspect
-import itertools
 import json
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -70,7 +69,7 @@ def kept_run(
     name: str,
     seed: int,
     setting: Any,
-    version_1_settings: Callable[[], Iterator[Any]],
+    older_settings: Callable[[Callable[[Any], Any]], Iterator[str]],
     run: Callable[[], Curve],
 ) -> Curve:
     """The stored result of this run; it is run and stored first if there is none."""
@@ -86,31 +85,11 @@ def kept_run(
         stored = json.loads(path.read_bytes())
     except ValueError as error:
         raise StorageError(f"{path} is damaged ({error}). Remove it to run it again.") from error
-    accepted = [digest]
-    if "version" not in stored:
-        accepted = [
-            _hash(json.dumps(s, default=_describe_in_version_1)) for s in version_1_settings()
-        ]
-    if stored["setting"] not in accepted:
+    if stored["setting"] != digest and stored["setting"] not in map(
+        _hash, older_settings(_describe)
+    ):
         raise StorageError(
             f"{path} holds a run of {name!r} with another model, data, budget or policy setting. "
             "It was left as it is. Choose another `save_dir`, or another name for the policy."
         )
     return stored["curve"]
-
-
-def in_any_order(options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """Version 1 noted the reading options that were passed, in the order in which they were."""
-    passed = [(name, value) for name, value in options.items() if value is not None]
-    return map(dict, itertools.permutations(passed))
-
-
-def _describe_in_version_1(value: Any) -> Any:
-    """How files without a version describe their setting. It must not change."""
-    if isinstance(value, Policy) or dataclasses.is_dataclass(value):
-        known = {k: v for k, v in vars(value).items() if (k, v is None) != ("epochs", True)}
-        return [type(value).__name__, known]
-    if inspect.isfunction(value):
-        constants = [c for c in value.__code__.co_consts if isinstance(c, int | float | str)]
-        return [value.__name__, value.__code__.co_names, constants, value.__defaults__]
-    return _describe(value)

@@ -5,9 +5,11 @@ from typing import Any
 import keras
 import numpy as np
 import pandas as pd
+from typing_extensions import Unpack
 
-from keras_curriculum.aliases import Data, Transform
+from keras_curriculum.aliases import Data
 from keras_curriculum.data.examples import Examples
+from keras_curriculum.data.reading import Reading
 from keras_curriculum.step.gradients import make_gradient_norms
 from keras_curriculum.step.inference import rows_per_pass, run_on_rows
 from keras_curriculum.step.scorer import Scorer
@@ -19,10 +21,7 @@ def teacher_scores(
     *,
     batch_size: int = 32,
     loss: Any = None,
-    ids: Any = None,
-    transform: Transform | None = None,
-    batch_transform: Transform | None = None,
-    padding: Any = None,
+    **reading: Unpack[Reading],
 ) -> pd.Series:
     """Each example's loss under a trained model (Hacohen and Weinshall 2019); higher is harder.
 
@@ -31,17 +30,14 @@ def teacher_scores(
         data: Anything that `Curriculum` takes.
         batch_size: The examples in one forward pass.
         loss: A loss to use in place of the compiled one.
-        ids: As in `Curriculum`.
-        transform: As in `Curriculum`.
-        batch_transform: As in `Curriculum`.
-        padding: As in `Curriculum`.
+        **reading: `ids`, `transform`, `batch_transform` and `padding`; see `Reading`.
 
     Example:
         ```python
         policy = kc.policies.Paced(kc.teacher_scores(teacher, (x, y)))
         ```
     """
-    examples = Examples(data, batch_size, ids, transform, batch_transform, padding)
+    examples = Examples(data, batch_size, **reading)
     return examples.identity.series(Scorer(model, examples, loss).score()["loss"], "teacher_score")
 
 
@@ -51,10 +47,7 @@ def grand_scores(
     *,
     batch_size: int = 32,
     loss: Any = None,
-    ids: Any = None,
-    transform: Transform | None = None,
-    batch_transform: Transform | None = None,
-    padding: Any = None,
+    **reading: Unpack[Reading],
 ) -> pd.Series:
     """GraNd (Paul et al. 2021): the norm of each example's gradient over all trainable weights.
 
@@ -63,10 +56,7 @@ def grand_scores(
         data: Anything that `Curriculum` takes.
         batch_size: The examples that are read at once.
         loss: A loss to use in place of the compiled one.
-        ids: As in `Curriculum`.
-        transform: As in `Curriculum`.
-        batch_transform: As in `Curriculum`.
-        padding: As in `Curriculum`.
+        **reading: `ids`, `transform`, `batch_transform` and `padding`; see `Reading`.
 
     Example:
         ```python
@@ -74,7 +64,7 @@ def grand_scores(
         hardest = kc.grand_scores(model, (x, y)).nlargest(10)
         ```
     """
-    examples = Examples(data, batch_size, ids, transform, batch_transform, padding)
+    examples = Examples(data, batch_size, **reading)
     norms_of = make_gradient_norms(Scorer(model, examples, loss).measurer)
     rows, size = np.arange(examples.num_examples), rows_per_pass(model, examples)
     norms = run_on_rows(lambda batch: {"norm": norms_of(batch)}, model, examples, rows, size)

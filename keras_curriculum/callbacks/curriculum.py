@@ -5,14 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from typing_extensions import Unpack
 
 from keras_curriculum import policies
-from keras_curriculum.aliases import Data, Transform
+from keras_curriculum.aliases import Data
 from keras_curriculum.callbacks.base import Logs, RecordingCallback, describe_run
 from keras_curriculum.callbacks.epoch_runner import HOW_TO_CALL, EpochRunner
 from keras_curriculum.callbacks.training_data import training_part, validation_part
 from keras_curriculum.data.batches import split
 from keras_curriculum.data.examples import Examples
+from keras_curriculum.data.reading import Reading
 from keras_curriculum.data.serving.selector import Selector
 from keras_curriculum.errors import RecordingError, check_batch_size, check_count, warn
 from keras_curriculum.files import PathLike
@@ -34,13 +36,6 @@ class Curriculum(RecordingCallback):
             indexable data set, or one of `sources`.
         batch_size: The examples that one step trains on.
         policy: "shuffle", which only records; "auto"; or one of `policies`.
-        ids: A name for each example, or a function that reads it from an example. By default file
-            paths, a pandas index, or else row numbers.
-        transform: Decodes or augments one example inside tf.data, after selection. If it has
-            arguments named `training` or `progress`, it is given those.
-        batch_transform: The same for a whole batch, which is faster. It must keep rows apart.
-        padding: The value, or one for each part of an example, that pads examples of different
-            lengths to their batch's longest.
         validation_split: The share of the rows to hold out, from the end, as `fit` would.
         decisions: A reviewer's CSV file or DataFrame. Training uses its corrected labels and
             leaves out its dropped rows. Your data and the held-out rows stay as they are.
@@ -52,6 +47,7 @@ class Curriculum(RecordingCallback):
         seed: By default drawn from NumPy, so `keras.utils.set_random_seed` sets it.
         log_dir: Where to write for TensorBoard, in a subfolder `curriculum`.
         save_dir: Where to keep the record, epoch by epoch. A later process resumes from it.
+        **reading: `ids`, `transform`, `batch_transform` and `padding`; see `Reading`.
 
     Attributes:
         dataset: The `tf.data.Dataset` to give to `fit`; a `PyDataset` if TensorFlow is absent.
@@ -75,10 +71,6 @@ class Curriculum(RecordingCallback):
         batch_size: int,
         policy: policies.Policy | str = "shuffle",
         *,
-        ids: Any = None,
-        transform: Transform | None = None,
-        batch_transform: Transform | None = None,
-        padding: Any = None,
         validation_split: float = 0.0,
         decisions: DecisionsLike | None = None,
         class_weight: Mapping[int, float] | None = None,
@@ -89,15 +81,12 @@ class Curriculum(RecordingCallback):
         seed: int | None = None,
         log_dir: PathLike | None = None,
         save_dir: PathLike | None = None,
+        **reading: Unpack[Reading],
     ) -> None:
         check_batch_size(batch_size)
         self.policy = policies.get(policy)
         is_open = isinstance(data, Examples)  # Several runs on the same data read it in once.
-        whole = (
-            data
-            if is_open
-            else Examples(data, batch_size, ids, transform, batch_transform, padding)
-        )
+        whole = data if is_open else Examples(data, batch_size, **reading)
         whole.prepare_for_training()
         examples = training_part(whole, validation_split, decisions, class_names, output)
         self.validation_data = validation_part(whole, validation_split)
@@ -167,17 +156,10 @@ class Curriculum(RecordingCallback):
             batch_size=self._selector.batch_size,
             size=self._selector.size,
             seed=self.seed,
-            read_labels=self._labels,
+            read_labels=(self._runner.scorer if self._runner else self._examples).labels,
             cache=self._cache,
             may_stop_early=self._may_stop_early,
         )
-
-    def _labels(self) -> np.ndarray | None:
-        measurer = self._runner.scorer.measurer if self._runner else None
-        if measurer is None or measurer.choice is None:  # Only the targets can tell.
-            return self._examples.labels()
-        head = measurer.judged_head
-        return self._examples.labels(head.target) if head and measurer.is_classifier else None
 
     def on_train_begin(self, logs: Logs = None) -> None:
         super().on_train_begin(logs)
@@ -208,7 +190,8 @@ class Curriculum(RecordingCallback):
         )
 
     def _detach(self) -> None:
-        self._runner = self._selector.serving = None
+        self._runner = None
+        self._selector.serve(None)
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
         with self._cleaning_up_after_errors():

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,13 @@ from keras_curriculum.aliases import Fields
 from keras_curriculum.data import batches, fingerprints
 from keras_curriculum.data.serving.selector import Selector, Serving
 from keras_curriculum.errors import RecordingError
-from keras_curriculum.policies.base import Context, Plan
-from keras_curriculum.record.epoch import Epoch, EpochBuilder
+from keras_curriculum.policies.base import Context, Plan, Targets
+from keras_curriculum.record.epoch import Epoch
 from keras_curriculum.step import backends, distribution
 from keras_curriculum.step.hooks.patch import TrainFunctionPatch
 from keras_curriculum.step.recorded_step import RecordedStep, Selection
 from keras_curriculum.step.scorer import Scorer
-from keras_curriculum.step.smoothing import can_smooth
+from keras_curriculum.step.targets import can_take_targets
 
 HOW_TO_CALL = (
     "Pass `curriculum.dataset` to `fit` as it is, without `steps_per_epoch`, and leave the data "
@@ -46,29 +45,23 @@ class EpochRunner:
         self.scorer, self._selector, self._on_epoch = scorer, selector, on_epoch
         self._selects = selection is not None
         step = RecordedStep(scorer.measurer, scorer.weigher, selection, short_fingerprints=True)
-        backend = backends.current()(step, selector.size)
+        self._backend = backend = backends.current()(step, selector.size)
         self._has_checked = self.is_mid_epoch = False
         self.patch = TrainFunctionPatch(backend, self, self._after_execution, on_removal)
 
-    def _smooth_by(self, table: np.ndarray | None) -> None:
-        """Smoothing has a step of its own, so that other epochs pay nothing for it."""
-        if table is None or not can_smooth(self.scorer.measurer):
-            self.patch.switch_back()
-        elif not np.array_equal(table, self.patch.backend.step.smoothing):
-            step = replace(self.patch.backend.step, smoothing=table)
-            self.patch.switch_to(backends.current()(step, self._selector.size))
-
     def begin_epoch(self, plan: Plan, context: Context) -> None:
-        self._smooth_by(plan.smoothing)
         order = self._selector.arrange(plan.rows, context.rng)
         progress = context.progress(0), context.progress(context.steps)
-        self._serving = Serving(plan.rows[order], progress, self.patch.backend.runs_from_python)
+        self._serving = Serving(plan.rows[order], progress, self._backend.runs_from_python)
         distribution.require_same_plan(self._serving.rows)
         planned = {name: values[order] for name, values in plan.values.items()}
         if plan.weights is not None:
             planned["weight"] = plan.weights[order]
-        self.patch.backend.begin_epoch(planned)
-        self._selector.serving = self._serving
+        if isinstance(plan.targets, Targets) and can_take_targets(self.scorer.measurer):
+            planned["target_classes"] = plan.targets.classes[order].astype("float32")
+            planned["target_shares"] = plan.targets.shares[order]
+        self._backend.begin_epoch(planned)
+        self._selector.serve(self._serving)
         self._plan, self._context, self._weights = plan, context, planned.get("weight", np.ones(0))
         self._observed: list[Fields] = []
         self._executions_left = math.ceil(
@@ -87,12 +80,12 @@ class EpochRunner:
 
     def _checked_fields(self, *, is_whole: bool) -> tuple[Fields, np.ndarray | None]:
         """The fields of the epoch so far, and which rows a step rule chose."""
-        if collected := self.patch.backend.collect():
+        if collected := self._backend.collect():
             self._observed.append(collected)
         fields = dict(batches.concatenate(self._observed)) if self._observed else {}
         seen = fingerprints.joined(fields.pop("fingerprint", np.zeros((0, 1), "int32")))
         is_short = is_whole and len(seen) < self._selector.size
-        if is_short or not len(seen) or not self._serving.was_seen(seen):
+        if is_short or not len(seen) or not self._selector.has_sent(seen):
             raise RecordingError(
                 f"The {len(seen)} rows that reached the training step in epoch "
                 f"{self._context.epoch + 1} are not the planned ones, so that epoch was not "
@@ -107,7 +100,7 @@ class EpochRunner:
         rows = self._serving.rows[: len(fields["loss"])]
         trained = rows if is_chosen is None else rows[is_chosen]
         left_out = self._left_out(rows)
-        builder = EpochBuilder(record.lasting)
+        builder = record.next_epoch(measurer.task)
         rescored = self.scorer.observe(left_out, step_result) if len(left_out) else {}
         seen, rescored = measurer.finish_together(fields, rescored)
         if (self._weights != 1).any():
@@ -116,9 +109,7 @@ class EpochRunner:
         if rescored:
             builder.add(left_out, rescored)
         counts = np.bincount(trained, minlength=record.num_examples)
-        epoch = builder.build(
-            counts, self._context.epoch, measurer.task.name, by_inference=self._selects
-        )
+        epoch = builder.build(counts, self._context.epoch, by_inference=self._selects)
         epoch.progress = self._context.progress(math.ceil(len(rows) / self._context.batch_size))
         logs = {"data_share": np.count_nonzero(counts) / record.num_examples, **self._plan.logs}
         epoch.logs = {name: float(value) for name, value in logs.items()}

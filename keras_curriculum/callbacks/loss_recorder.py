@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from typing_extensions import Unpack
 
-from keras_curriculum.aliases import Data, Fields, Transform
+from keras_curriculum.aliases import Data, Fields
 from keras_curriculum.callbacks.base import Logs, RecordingCallback, describe_run
 from keras_curriculum.callbacks.fit_rows import SPARE_ROWS, FitRows
 from keras_curriculum.callbacks.row_matching import RowMatcher
 from keras_curriculum.data import batches, fingerprints
 from keras_curriculum.data.examples import Examples
+from keras_curriculum.data.reading import Reading
 from keras_curriculum.files import PathLike
-from keras_curriculum.record.epoch import Epoch, EpochBuilder
+from keras_curriculum.record.epoch import Epoch
 from keras_curriculum.step import distribution
 from keras_curriculum.step.hooks.patch import TrainFunctionPatch
 from keras_curriculum.step.scorer import Scorer
@@ -33,16 +35,13 @@ class LossRecorder(RecordingCallback):
         data: The examples, in an order that stays the same; anything that `Curriculum` takes.
         batch_size: For inference. By default that of `fit`, or else 32.
         inference: Whether to score all rows by inference, and leave the training step alone.
-        ids: A name for each example, or a function that reads it from an example.
-        transform: Makes one example what the model gets, as in `Curriculum`.
-        batch_transform: The same for a whole batch.
-        padding: The value that pads examples of different lengths.
         class_names: A name for each class, for TensorBoard and reports.
         loss: A per-example loss to record in place of the compiled one.
         output: The name or position of the output whose labels to judge, if there are several.
         log_dir: Where to write for TensorBoard.
         save_dir: Where to keep the record, epoch by epoch. A later process resumes from it.
         name: Its subfolder in `log_dir`.
+        **reading: `ids`, `transform`, `batch_transform` and `padding`; see `Reading`.
 
     Attributes:
         dynamics: The record of all finished epochs.
@@ -62,19 +61,16 @@ class LossRecorder(RecordingCallback):
         batch_size: int | None = None,
         *,
         inference: bool = False,
-        ids: Any = None,
-        transform: Transform | None = None,
-        batch_transform: Transform | None = None,
-        padding: Any = None,
         class_names: Sequence[str] | None = None,
         loss: Any = None,
         output: str | int | None = None,
         log_dir: PathLike | None = None,
         save_dir: PathLike | None = None,
         name: str = "recorder",
+        **reading: Unpack[Reading],
     ) -> None:
         size = _DEFAULT_BATCH_SIZE if batch_size is None else batch_size
-        examples = Examples(data, size, ids, transform, batch_transform, padding)
+        examples = Examples(data, size, **reading)
         super().__init__(examples, describe_run(examples, class_names), log_dir, save_dir, name)
         self._batch_size, self._settings, self._inference = batch_size, (loss, output), inference
         self._matcher: RowMatcher | None = None
@@ -127,15 +123,14 @@ class LossRecorder(RecordingCallback):
         batch_size = self._batch_size or (fit_rows.batch_size if fit_rows else None)
         inferred = self._scorer.observe(unmet, batch_size=batch_size) if len(unmet) else {}
         trained, inferred = self._scorer.measurer.finish_together(trained, inferred)
-        builder = EpochBuilder(self.dynamics.lasting)
+        builder = self.dynamics.next_epoch(self._scorer.measurer.task)
         if trained:
             builder.add(met, trained)
-        if inferred and "sample_weight" in arrived and self._scorer.measurer.is_classifier:
-            inferred["sample_weight"] = _class_weights(arrived, inferred["label"])
+        if inferred and "sample_weights" in arrived and "labels" in inferred:
+            inferred["sample_weights"] = _class_weights(arrived, inferred["labels"])
         if inferred:
             builder.add(unmet, inferred)
-        task = self._scorer.measurer.task.name
-        built = builder.build(counts, epoch, task, by_inference=not len(met), inferred=first < 0)
+        built = builder.build(counts, epoch, by_inference=not len(met), inferred=first < 0)
         built.progress = (epoch + 1) / self.params["epochs"]
         return built
 
@@ -147,6 +142,6 @@ class LossRecorder(RecordingCallback):
 
 def _class_weights(arrived: Fields, labels: np.ndarray) -> np.ndarray:
     """The mean weight that each label's class had in training, which tilts the predictions."""
-    arrived_labels = arrived["targets" if "targets" in arrived else "label"]
-    by_class = pd.Series(arrived["sample_weight"]).groupby(arrived_labels).mean()
+    arrived_labels = arrived["targets" if "targets" in arrived else "labels"]
+    by_class = pd.Series(arrived["sample_weights"]).groupby(arrived_labels).mean()
     return by_class.reindex(labels, fill_value=1).to_numpy("float32")

@@ -78,7 +78,7 @@ class RecordKeeper:
             keep, following = keep - 1, following - 1
         if keep < len(epochs):
             fate = f"moved to {folder.set_aside(keep)}" if folder else "replaced"
-            self.dynamics.reset(epochs[:keep])
+            self.dynamics.rewind(keep)
             warn(
                 f"`fit` trains from epoch {first_epoch} again, so the last {len(epochs) - keep} "
                 f"recorded epochs were {fate}."

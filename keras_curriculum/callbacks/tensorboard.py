@@ -51,7 +51,7 @@ class DynamicsBoard(Board):
             histogram("examples/loss", dynamics.values("loss", -1))
             for name, value in dynamics.epochs[-1].logs.items():
                 tf.summary.scalar(f"curriculum/{name}", value)
-            if not (dynamics.is_classifier and counts.any()):
+            if labels.max() < 0 or not counts.any():
                 return
             shares = np.bincount(labels + 1, counts)[1:] / counts.sum()
             if len(shares) > _MAX_CLASS_CURVES:
@@ -71,6 +71,6 @@ class DynamicsBoard(Board):
         lines = [list(suspects.columns), ["---"] * suspects.shape[1], *cells]
         with self.at(dynamics.epochs[-1].fit_epoch):
             tf.summary.text("top_suspects", "\n".join(" | ".join(line) for line in lines))
-            if dynamics.is_classifier:
+            if "confidence" in dynamics.task.scored_values:
                 image = tf.io.decode_png(plots.to_png(plots.data_map(dynamics)))
                 tf.summary.image("data_map", image[None])

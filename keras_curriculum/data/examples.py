@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
+from typing_extensions import Unpack
 
-from keras_curriculum.aliases import Batch, Data, Nest, Rows, Transform
-from keras_curriculum.data import batches, fingerprints
+from keras_curriculum.aliases import Batch, Data, Nest, Rows
+from keras_curriculum.data import batches, fingerprints, format_1
 from keras_curriculum.data.batching.preparation import Corrections, Pass, Preparation
 from keras_curriculum.data.fingerprints.survey import Survey
 from keras_curriculum.data.labels import class_labels
+from keras_curriculum.data.reading import Reading
 from keras_curriculum.data.sources.base import Source
 from keras_curriculum.data.sources.detection import as_source
 from keras_curriculum.errors import check_batch_size, needing_tensorflow
@@ -37,14 +39,15 @@ class Examples:
         self,
         data: Data,
         batch_size: int,
-        ids: Any = None,
-        transform: Transform | None = None,
-        batch_transform: Transform | None = None,
-        padding: Any = None,
+        **reading: Unpack[Reading],
     ) -> None:
+        for name in reading.keys() - Reading.__annotations__.keys():
+            raise TypeError(f"Got an unexpected keyword argument {name!r}.")
+        options: dict[str, Any] = dict(reading)
+        ids = options.pop("ids", None)
         self.batch_size = check_batch_size(batch_size)
         source = as_source(data, batch_size).for_reading()
-        self.preparation = Preparation(source, transform, batch_transform, padding)
+        self.preparation = Preparation(source, **options)
         self.num_examples = source.num_examples
         self._source_rows: Rows | None = None
         self._labels: dict[int | None, np.ndarray | None] = {}
@@ -69,8 +72,8 @@ class Examples:
 
     @cached_property
     def identity(self) -> Identity:
-        older = functools.cache(self.source.version_1_fingerprint)
-        whole = Identity(self._source_ids, self.source.survey.digest, version_1_fingerprint=older)
+        older = functools.cache(functools.partial(format_1.fingerprint, self.source))
+        whole = Identity(self._source_ids, self.source.survey.digest, other_fingerprint=older)
         return whole if self._source_rows is None else whole.subset(self._source_rows)
 
     @property

@@ -1,14 +1,14 @@
 """The gate score: how much of a Highway network an example needs (Tomar 2017)."""
 
-from typing import Any
-
 import keras
 import numpy as np
 import pandas as pd
 from keras import ops
+from typing_extensions import Unpack
 
-from keras_curriculum.aliases import Data, Fields, Transform
+from keras_curriculum.aliases import Data, Fields
 from keras_curriculum.data.examples import Examples
+from keras_curriculum.data.reading import Reading
 from keras_curriculum.highway.gate_reader import GateReader
 from keras_curriculum.highway.gates import GateCall
 from keras_curriculum.step.inference import rows_per_pass, run_on_rows
@@ -20,10 +20,7 @@ def gate_scores(
     *,
     by_layer: bool = False,
     batch_size: int = 256,
-    ids: Any = None,
-    transform: Transform | None = None,
-    batch_transform: Transform | None = None,
-    padding: Any = None,
+    **reading: Unpack[Reading],
 ) -> pd.Series | pd.DataFrame:
     """Each example's summed gate activity over its unmasked positions; higher is harder.
 
@@ -32,17 +29,14 @@ def gate_scores(
         data: Inputs, or anything that `Curriculum` takes.
         by_layer: Whether to give a DataFrame with a column per layer, instead of a Series.
         batch_size: The examples in one forward pass.
-        ids: As in `Curriculum`.
-        transform: As in `Curriculum`.
-        batch_transform: As in `Curriculum`.
-        padding: As in `Curriculum`.
+        **reading: `ids`, `transform`, `batch_transform` and `padding`; see `Reading`.
 
     Example:
         ```python
         kc.plots.gate_activity(kc.gate_scores(model, x, by_layer=True), groups=y)
         ```
     """
-    examples = Examples(data, batch_size, ids, transform, batch_transform, padding)
+    examples = Examples(data, batch_size, **reading)
     reader = GateReader(model, examples, _sums)
     rows, size = np.arange(examples.num_examples), rows_per_pass(model, examples)
     sums = run_on_rows(reader, model, examples, rows, size)["sums"]

@@ -7,11 +7,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 from keras import ops
+from typing_extensions import Unpack
 
-from keras_curriculum.aliases import Data, Tensor, Transform
+from keras_curriculum.aliases import Data, Tensor
 from keras_curriculum.callbacks.base import Logs
 from keras_curriculum.callbacks.tensorboard import Board, histogram
 from keras_curriculum.data.examples import Examples
+from keras_curriculum.data.reading import Reading
 from keras_curriculum.data.sources.base import spaced_rows
 from keras_curriculum.errors import check_count
 from keras_curriculum.files import PathLike
@@ -32,10 +34,7 @@ class GateSummary(keras.callbacks.Callback):
         log_dir: The summaries go to its subfolder `gates`.
         num_examples: The size of the sample, which is evenly spaced over the data.
         batch_size: The examples in one forward pass.
-        ids: As in `Curriculum`.
-        transform: As in `Curriculum`.
-        batch_transform: As in `Curriculum`.
-        padding: As in `Curriculum`.
+        **reading: `ids`, `transform`, `batch_transform` and `padding`; see `Reading`.
 
     Example:
         ```python
@@ -50,13 +49,10 @@ class GateSummary(keras.callbacks.Callback):
         *,
         num_examples: int = 256,
         batch_size: int = 32,
-        ids: Any = None,
-        transform: Transform | None = None,
-        batch_transform: Transform | None = None,
-        padding: Any = None,
+        **reading: Unpack[Reading],
     ) -> None:
         super().__init__()
-        self._examples = Examples(data, batch_size, ids, transform, batch_transform, padding)
+        self._examples = Examples(data, batch_size, **reading)
         self._rows = spaced_rows(
             self._examples.num_examples, check_count("num_examples", num_examples)
         )

@@ -7,11 +7,13 @@ from typing import Any
 import keras
 import numpy as np
 import pandas as pd
+from typing_extensions import Unpack
 
-from keras_curriculum.aliases import Batch, Data, Tensor, Transform
+from keras_curriculum.aliases import Batch, Data, Tensor
 from keras_curriculum.analysis.training import choose_metric, validation_input
 from keras_curriculum.data.batches import split
 from keras_curriculum.data.examples import Examples
+from keras_curriculum.data.reading import Reading
 from keras_curriculum.errors import check_count
 from keras_curriculum.highway import rebuilding
 from keras_curriculum.highway.gate_reader import GateReader
@@ -67,10 +69,7 @@ def prune_highway(
     return_report: bool = False,
     batch_size: int = 256,
     verbose: int = 1,
-    ids: Any = None,
-    transform: Transform | None = None,
-    batch_transform: Transform | None = None,
-    padding: Any = None,
+    **reading: Unpack[Reading],
 ) -> Any:
     """Returns a new model without the Highway units and layers that do next to nothing.
 
@@ -90,10 +89,7 @@ def prune_highway(
         return_report: Whether to return `(model, report)`.
         batch_size: The examples in one forward pass.
         verbose: 1 prints the report.
-        ids: As in `Curriculum`.
-        transform: As in `Curriculum`.
-        batch_transform: As in `Curriculum`.
-        padding: As in `Curriculum`.
+        **reading: `ids`, `transform`, `batch_transform` and `padding`; see `Reading`.
 
     Example:
         ```python
@@ -107,7 +103,7 @@ def prune_highway(
         )
     if max_weights is not None and max_drop is not None:
         raise ValueError("Pass `max_weights` or `max_drop`, not both: each sets the threshold.")
-    examples = Examples(data, batch_size, ids, transform, batch_transform, padding)
+    examples = Examples(data, batch_size, **reading)
     activities, names = _watch(model, examples)
     effects = [activity.effect for activity in activities]
     if max_weights is not None:

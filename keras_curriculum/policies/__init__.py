@@ -2,7 +2,7 @@
 
 from keras_curriculum.policies.auto import Auto
 from keras_curriculum.policies.balanced import Balanced
-from keras_curriculum.policies.base import Context, Plan, Policy, Shuffle, StepRule
+from keras_curriculum.policies.base import Context, Plan, Policy, Shuffle, StepRule, Targets
 from keras_curriculum.policies.by_loss import HardMining, InfoBatch, LossDrop
 from keras_curriculum.policies.drawing import draw, rank
 from keras_curriculum.policies.paced import Paced, SelfPaced
@@ -25,6 +25,7 @@ __all__ = [
     "Shuffle",
     "Stages",
     "StepRule",
+    "Targets",
     "draw",
     "get",
     "rank",

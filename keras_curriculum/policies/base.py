@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,21 @@ from keras_curriculum.errors import check_share
 from keras_curriculum.policies.drawing import draw
 from keras_curriculum.record.record import Record
 from keras_curriculum.record.scores import RunningScore
+
+
+class Targets(NamedTuple):
+    """Soft targets that name only a few classes for each row, for models with very many.
+
+    Attributes:
+        classes: Class numbers, shaped (rows, any number).
+        shares: The probability of each. What is missing to 1 is spread over all the classes.
+
+    Example:
+        >>> targets = Targets(np.array([[7, 2]]), np.array([[0.8, 0.2]]))
+    """
+
+    classes: np.ndarray
+    shares: np.ndarray
 
 
 @dataclass
@@ -25,9 +40,10 @@ class Plan:
         rescore: Rows to score by inference after the epoch, unless it trained on them.
         logs: Scalars for `fit`'s logs and TensorBoard, with the same keys in every epoch.
         is_still_opening: Whether a schedule has yet to open some of the data.
-        smoothing: A square table whose row c is the target to train on for the label c. It is
-            ignored unless the model has one class per example and a cross-entropy of Keras's.
-            Each new table compiles the step anew. The record keeps the given label's loss.
+        targets: For each entry of `rows`, the probability of each class, to train on in place of
+            its label; or `Targets`. They are ignored unless the model has one class per example
+            and a cross-entropy of Keras's. The record keeps the given label's loss.
+        smoothing: Targets by label: a square table whose row c is the target for the label c.
         values: For the step rule; they are filled in from `StepRule.values`.
 
     Example:
@@ -41,6 +57,7 @@ class Plan:
     is_still_opening: bool = False
     values: dict[str, np.ndarray] = field(default_factory=dict)
     smoothing: np.ndarray | None = None
+    targets: np.ndarray | Targets | None = None
 
 
 @dataclass
@@ -90,7 +107,7 @@ class Context:
     @cached_property
     def labels(self) -> np.ndarray | None:
         """Each example's class, or None if the task has no classes."""
-        if self.dynamics.is_classifier and self.dynamics.labels.min() >= 0:
+        if self.dynamics.labels.min() >= 0:
             return self.dynamics.labels
         return self.read_labels() if self.read_labels else None
 
@@ -236,18 +253,26 @@ def checked_plan(policy: Policy, context: Context) -> Plan:
     if (rule := policy.step_rule) is not None:
         check_share("keep", rule.keep)
         values = {n: np.asarray(a, "float32")[rows] for n, a in rule.values(context).items()}
-    smoothing = None if plan.smoothing is None else _checked_table(plan.smoothing, policy, name)
-    return Plan(rows, weights, rescore, plan.logs, plan.is_still_opening, values, smoothing)
+    targets = plan.targets
+    if plan.smoothing is not None and context.labels is not None:
+        targets = np.asarray(plan.smoothing, "float32").take(context.labels[rows], 0, mode="clip")
+    if targets is not None and rule is not None:
+        raise ValueError(f"{name} gave targets, which a policy with a step rule cannot have.")
+    targets = None if targets is None else _checked_targets(targets, len(rows), name)
+    return replace(
+        plan, rows=rows, weights=weights, rescore=rescore, values=values, targets=targets
+    )
 
 
-def _checked_table(smoothing: Any, policy: Policy, name: str) -> np.ndarray:
-    table = np.asarray(smoothing, "float32")
-    if policy.step_rule is not None:
-        raise ValueError(f"{name} gave `smoothing`, which a policy with a step rule cannot have.")
-    is_square = table.ndim == 2 and table.shape[0] == table.shape[1] > 1
-    if not is_square or table.min() < 0 or not np.allclose(table.sum(axis=1), 1, atol=1e-3):
-        raise ValueError(
-            f"{name} must give `smoothing` as one row of probabilities for each class, each with "
-            f"the sum 1. Received: {table}"
-        )
-    return table
+def _checked_targets(targets: Any, size: int, name: str) -> Targets:
+    names_classes = isinstance(targets, Targets)
+    shares = np.asarray(targets.shares if names_classes else targets, "float32")
+    if shares.ndim == 2 and len(shares) == size and shares.min() >= 0:
+        classes = targets.classes if names_classes else np.arange(shares.shape[-1])
+        totals = shares.sum(axis=1)
+        if totals.max() < 1.001 and (names_classes or totals.min() > 0.999) and classes.min() >= 0:
+            return Targets(np.broadcast_to(classes, shares.shape), shares)
+    raise ValueError(
+        f"{name} must give `targets` or `smoothing` as rows of probabilities, each with the sum 1. "
+        f"Received, for its {size} rows: {shares}"
+    )

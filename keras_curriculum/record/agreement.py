@@ -26,7 +26,7 @@ def side_by_side(runs: Runs, score: str) -> pd.DataFrame:
     }
     records = [run for run in named.values() if isinstance(run, Record)]
     # A record that is still in use can recognize its data in files of an older format.
-    live = [run.run.identity for run in records if run.run.identity.version_1_fingerprint]
+    live = [run.run.identity for run in records if run.run.identity.other_fingerprint]
     identity = live[0] if live else _identity_of(list(columns.values()))
     aligned = {name: identity.align(column, str(name)) for name, column in columns.items()}
     return identity.tag(pd.DataFrame(aligned, index=identity.ids))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from keras_curriculum.aliases import Fields, Rows
-from keras_curriculum.record import fields
+from keras_curriculum.tasks import Task, fields
 
 
 @dataclass
@@ -14,7 +14,7 @@ class Epoch:
     """Arrays with one value per example, and what else is known about the epoch.
 
     Attributes:
-        arrays: The recorded fields; see `fields.py`.
+        arrays: The recorded fields; a running one only if this epoch changed it.
         fit_epoch: Its number as `fit` counts it.
         task: The name of the task.
         by_inference: Whether all values come from inference, even those of trained rows.
@@ -32,17 +32,25 @@ class Epoch:
         return self.arrays[name]
 
 
+def compact(values: np.ndarray) -> np.ndarray:
+    """Whole numbers in two bytes where they fit. Signed, so that differences do not wrap."""
+    return values.astype("int16" if values.max(initial=0) < 2**15 else "int32")
+
+
 class EpochBuilder:
     """Files observations under their rows. The first observation of a row counts.
 
     Args:
-        lasting: The record's lasting fields so far, such as the labels.
+        number: The epoch's place in the record.
+        so_far: The record's running fields.
     """
 
-    def __init__(self, lasting: Mapping[str, np.ndarray]) -> None:
-        self._lasting = lasting
-        size = len(lasting["labels"])
-        self._arrays = {"loss": fields.missing(size, "float32")}
+    def __init__(
+        self, task: Task, size: int, number: int, so_far: Mapping[str, np.ndarray]
+    ) -> None:
+        self._task, self._number, self._so_far = task, number, so_far
+        self._declared = {**fields.OF_EVERY_TASK, **task.fields}
+        self._arrays = {"loss": self._declared["loss"].blank(size)}
         self.observed = np.zeros(size, bool)
 
     def add(self, rows: Rows, values: Fields) -> None:
@@ -57,23 +65,27 @@ class EpochBuilder:
         chosen = slice(None) if is_filed.all() else np.flatnonzero(is_filed)
         filed_rows = rows[chosen]
         for name, column in values.items():
-            self._array(fields.stored_name(name), column)[filed_rows] = column[chosen]
+            array, new = self._array(name, column.shape[1:]), column[chosen]
+            merge = self._declared[name].running
+            array[filed_rows] = merge(array[filed_rows], new, self._number) if merge else new
 
-    def _array(self, name: str, like: np.ndarray) -> np.ndarray:
+    def _array(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
         if name not in self._arrays:
-            dtype = "float32" if like.dtype.kind == "f" else "int32"
-            known = self._lasting.get(name)
-            is_new = known is None
-            self._arrays[name] = (
-                fields.missing(len(self.observed), dtype) if is_new else np.array(known, dtype)
-            )
+            field = self._declared.get(name)
+            if field is None or not field.admits(shape):
+                raise ValueError(
+                    f"The task {self._task.name!r} measured {name!r} with the shape {shape}. "
+                    "Declare it so in the task's `fields`."
+                )
+            self._arrays[name] = field.blank(len(self.observed), *shape)
+            if name in self._so_far and self._so_far[name].shape[1:] == shape:
+                self._arrays[name][:] = self._so_far[name]
         return self._arrays[name]
 
     def build(
         self,
         counts: np.ndarray,
         fit_epoch: int,
-        task: str,
         *,
         by_inference: bool = False,
         inferred: np.ndarray | None = None,
@@ -86,9 +98,9 @@ class EpochBuilder:
         """
         arrays = {"counts": counts}
         for name, array in self._arrays.items():
-            if name not in self._lasting or not np.array_equal(array, self._lasting[name]):
+            if name not in self._so_far or not np.array_equal(array, self._so_far[name]):
                 arrays[name] = array
         if inferred is not None and not np.array_equal(inferred, counts == 0):
             arrays["inferred"] = inferred
-        stored = {name: fields.as_stored(name, array) for name, array in arrays.items()}
-        return Epoch(stored, fit_epoch, task, by_inference)
+        stored = {name: compact(a) if a.dtype.kind == "i" else a for name, a in arrays.items()}
+        return Epoch(stored, fit_epoch, self._task.name, by_inference)

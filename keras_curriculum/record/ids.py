@@ -68,18 +68,18 @@ class Identity:
     Attributes:
         fingerprint: A digest of the content of the user's whole data.
         source: The identity of that whole, if these examples are only the `source_rows` of it.
-        version_1_fingerprint: Gives the digest by which format 1 knew the same data.
+        other_fingerprint: Gives another digest by which stored files may know the same data.
     """
 
     ids: pd.Index
     fingerprint: str = ""
     source: "Identity | None" = None
     source_rows: Rows | None = None
-    version_1_fingerprint: Callable[[], str] | None = field(default=None, repr=False)
+    other_fingerprint: Callable[[], str] | None = field(default=None, repr=False)
 
     def subset(self, rows: Rows) -> "Identity":
         ids = self.ids.take(rows)
-        return Identity(ids, self.fingerprint, self, rows, self.version_1_fingerprint)
+        return Identity(ids, self.fingerprint, self, rows, self.other_fingerprint)
 
     @property
     def is_positional(self) -> bool:
@@ -96,8 +96,8 @@ class Identity:
         return self.source.ids.delete(self.source_rows) if self.source else self.ids[:0]
 
     def has_content(self, fingerprint: str) -> bool:
-        """Whether a stored fingerprint, of either format, is of this data."""
-        older = self.version_1_fingerprint
+        """Whether a stored fingerprint is of this data."""
+        older = self.other_fingerprint
         return fingerprint == self.fingerprint or (older is not None and fingerprint == older())
 
     def tag(self, table: Any) -> Any:

@@ -6,7 +6,7 @@ rides in the low bits of its key, and the keys are sorted.
 
 import numpy as np
 
-from keras_curriculum.record.fields import compact
+from keras_curriculum.record.epoch import compact
 
 CACHED_ROWS = 2**20  # Up to here an ordinary shuffle stays in the cache, and is as fast.
 

@@ -12,10 +12,11 @@ from scipy.special import logsumexp
 from keras_curriculum import tasks
 from keras_curriculum.errors import StorageError, check_labels
 from keras_curriculum.files import PathLike
-from keras_curriculum.record import fields, scores, storage
+from keras_curriculum.record import scores, storage
 from keras_curriculum.record.epoch import Epoch, EpochBuilder
 from keras_curriculum.record.folder import RunFolder
 from keras_curriculum.record.ids import Identity, make_index
+from keras_curriculum.tasks.fields import OF_EVERY_TASK
 
 
 class RunningSummary(Protocol):
@@ -34,7 +35,8 @@ class Record:
 
     def __init__(self, run: storage.Run, epochs: Iterable[Epoch] = ()) -> None:
         self.run = run
-        self.reset(epochs)
+        self.epochs = list(epochs)
+        self._restart()
 
     def __repr__(self) -> str:
         return f"<Dynamics of {self.num_examples} examples over {self.num_epochs} epochs>"
@@ -55,22 +57,22 @@ class Record:
     @property
     def task(self) -> tasks.Task:
         """What was measured besides the loss."""
-        return tasks.BY_NAME[self.epochs[-1].task if self.epochs else tasks.LossOnly.name]
+        return tasks.named(self.epochs[-1].task) if self.epochs else tasks.LOSS_ONLY
 
     @property
     def is_classifier(self) -> bool:
         """Whether each example has one class, so that class scores apply."""
-        return isinstance(self.task, tasks.Classes)
+        return "labels" in self.task.fields
 
     @property
     def labels(self) -> np.ndarray:
         """Each example's given class; -1 if it has none or was never observed."""
-        return self.lasting["labels"]
+        return self._so_far["labels"]
 
     @property
     def sample_weights(self) -> np.ndarray:
         """Each example's own sample weight times its class weight, as training saw them."""
-        return self.lasting["sample_weights"]
+        return self._so_far["sample_weights"]
 
     @property
     def loss(self) -> np.ndarray:
@@ -114,7 +116,9 @@ class Record:
         if name == "inferred":
             untrained = recorded.by_inference | (recorded["counts"] == 0)
             return recorded.arrays.get(name, untrained) & ~np.isnan(recorded["loss"])
-        if name == "correct" and self.is_classifier:
+        if name in self._so_far:
+            return self._so_far[name]
+        if name == "correct" and name in self.task.scored_values:
             margin = recorded["margin"]
             right = margin > 0
             if (tied := margin == 0).any():  # As in argmax, the lower class wins a tie.
@@ -255,28 +259,44 @@ class Record:
             )
         check_labels(labels, logits.shape[2])
         record = cls(storage.Run(Identity(make_index(ids, len(labels)))))
-        task, labels = tasks.Classes(), labels.astype("int32")
+        task, labels = tasks.CLASSES, labels.astype("int32")
         for number, epoch_logits in enumerate(logits):
             rows = np.flatnonzero(~np.isnan(epoch_logits).any(axis=1))
             seen, given, is_labelled = epoch_logits[rows], labels[rows].clip(0), labels[rows] >= 0
             cross_entropy = logsumexp(seen, axis=1) - seen[np.arange(len(rows)), given]
             values = task.measure(seen, given, is_labelled, np)
-            builder = EpochBuilder(record.lasting)
+            builder = record.next_epoch(task)
             builder.add(rows, {"loss": np.where(is_labelled, cross_entropy, np.nan), **values})
-            record.append(builder.build(builder.observed.astype(int), number, task.name))
+            record.append(builder.build(builder.observed.astype(int), number))
         return record
 
-    def append(self, epoch: Epoch) -> None:
-        self.epochs.append(epoch)
-        self.lasting |= {name: epoch[name] for name in fields.LASTING if name in epoch.arrays}
+    def next_epoch(self, task: tasks.Task) -> EpochBuilder:
+        return EpochBuilder(task, self.num_examples, self.num_epochs, self._so_far)
 
-    def reset(self, epochs: Iterable[Epoch]) -> None:
-        self.epochs = list(epochs)
+    def append(self, epoch: Epoch) -> None:
+        """An epoch's running fields take the place of those that earlier epochs held in memory."""
+        for name in _running_fields(epoch):
+            self._so_far[name] = epoch[name]
+            for earlier in self.epochs:
+                if isinstance(earlier.arrays, dict):
+                    earlier.arrays.pop(name, None)
+        self.epochs.append(epoch)
+
+    def rewind(self, num_epochs: int) -> None:
+        """Running fields go back too if the epochs are on disk. In memory there is only one."""
+        self.epochs, dropped = self.epochs[:num_epochs], self.epochs[num_epochs:]
+        if self.epochs and isinstance(arrays := self.epochs[-1].arrays, dict):
+            arrays.update({name: e[name] for e in dropped for name in _running_fields(e)})
+        self._restart()
+
+    def _restart(self) -> None:
         self._summaries: dict[Hashable, tuple[Any, int]] = {}
-        self.lasting: dict[str, np.ndarray] = {}
-        for name, unseen in fields.LASTING.items():
-            latest = next((e for e in reversed(self.epochs) if name in e.arrays), None)
-            self.lasting[name] = latest[name] if latest else np.full(self.num_examples, unseen)
+        holders = {name: epoch for epoch in self.epochs for name in _running_fields(epoch)}
+        self._so_far = {
+            "labels": np.full(self.num_examples, -1, "int16"),
+            "sample_weights": OF_EVERY_TASK["sample_weights"].blank(self.num_examples),
+            **{name: epoch[name] for name, epoch in holders.items()},
+        }
 
     def running(
         self, make: Callable[..., Summary], *args: Hashable, epochs: int | None = None
@@ -322,3 +342,8 @@ class Record:
                 f"Received: epochs={chosen}"
             )
         return sorted({epoch % self.num_epochs for epoch in chosen})
+
+
+def _running_fields(epoch: Epoch) -> list[str]:
+    declared = {**OF_EVERY_TASK, **tasks.named(epoch.task).fields}
+    return [name for name in epoch.arrays if name in declared and declared[name].running]

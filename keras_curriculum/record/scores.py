@@ -1,17 +1,26 @@
 """Every score that a record allows: a recorded value, folded over the epochs."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from keras_curriculum.errors import check_choice
 from keras_curriculum.record import over_epochs
+from keras_curriculum.tasks import Task
 
-if TYPE_CHECKING:
-    from keras_curriculum.record.record import Record
+
+class Recorded(Protocol):
+    """The part of a record that scores are read from."""
+
+    @property
+    def task(self) -> Task: ...
+    @property
+    def num_examples(self) -> int: ...
+    @property
+    def num_epochs(self) -> int: ...
+    def values(self, name: str, epoch: int) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -44,26 +53,25 @@ NEEDS_CLASSES = (
 )
 
 
-def available(dynamics: "Record") -> list[str]:
-    return [n for n, score in SCORES.items() if score.value == "loss" or dynamics.is_classifier]
+def available(dynamics: Recorded) -> list[str]:
+    return [n for n, score in SCORES.items() if score.value in dynamics.task.scored_values]
 
 
 class RunningScore:
     """One score, to which epochs are added as they come."""
 
-    def __init__(self, dynamics: "Record", name: str, threshold: float | None = None) -> None:
+    def __init__(self, dynamics: Recorded, name: str, threshold: float | None = None) -> None:
         self._name, self._score = name, SCORES[check_choice("score", name, SCORES)]
-        if dynamics.epochs and name not in available(dynamics):
+        if dynamics.num_epochs and name not in available(dynamics):
             raise ValueError(
                 f"{NEEDS_CLASSES} Use a loss score, such as 'mean_loss', not {name!r}."
             )
         self.fold = self._score.fold(dynamics.num_examples)
         if self._score.fold is over_epochs.FirstBelow:
-            if threshold is None and dynamics.is_classifier:
-                threshold = math.log(2)  # The given label is more likely than not.
+            threshold = dynamics.task.learned_loss if threshold is None else threshold
             self.fold = over_epochs.FirstBelow(dynamics.num_examples, threshold)
 
-    def add(self, dynamics: "Record", epoch: int) -> None:
+    def add(self, dynamics: Recorded, epoch: int) -> None:
         self.fold.add(epoch, dynamics.values(self._score.value, epoch))
 
     def difficulty(self) -> np.ndarray:
@@ -71,7 +79,7 @@ class RunningScore:
 
 
 def compute(
-    dynamics: "Record", names: Sequence[str], epochs: Sequence[int], threshold: float | None = None
+    dynamics: Recorded, names: Sequence[str], epochs: Sequence[int], threshold: float | None = None
 ) -> dict[str, np.ndarray]:
     """Each recorded value is read once, for all the scores that are made of it."""
     for name in names:

@@ -89,8 +89,7 @@ def epoch_members(epoch: Epoch, fingerprint: str, prefix: str = "") -> Members:
 
 
 def read_epoch(info: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Epoch:
-    # Format 1 does not name the task. It had class values, or else only the loss.
-    task = info.get("task") or (tasks.Classes if "margin" in arrays else tasks.LossOnly).name
+    task = info.get("task") or tasks.with_fields(arrays).name
     return Epoch(
         arrays, info["fit_epoch"], task, info["by_inference"], info.get("progress"), info["logs"]
     )

@@ -4,23 +4,20 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
 from keras_curriculum.data.batches import leaves_of, split
 from keras_curriculum.errors import RecordingError
 from keras_curriculum.policies.base import StepRule
+from keras_curriculum.step.backends.base import Backend
 from keras_curriculum.step.hooks.watcher import Watcher
 from keras_curriculum.step.measuring.measurer import Measurer
-from keras_curriculum.step.smoothing import smoothed
+from keras_curriculum.step.targets import towards_targets
 from keras_curriculum.step.weights import Weigher
-
-if TYPE_CHECKING:
-    from keras_curriculum.step.backends.base import Backend
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,6 @@ class RecordedStep:
     Attributes:
         weigher: None leaves every batch as it is.
         is_required: Whether a step that shows no predictions is an error, or just not recorded.
-        smoothing: As in `Plan`.
         short_fingerprints: They are enough where the rows' order is known.
     """
 
@@ -54,7 +50,6 @@ class RecordedStep:
     weigher: Weigher | None = None
     selection: Selection | None = None
     is_required: bool = True
-    smoothing: np.ndarray | None = None
     short_fingerprints: bool = False
 
     def run(
@@ -62,7 +57,7 @@ class RecordedStep:
         train: Callable[[Batch], Any],
         batch: Batch,
         planned: Fields,
-        backend: "Backend",
+        backend: Backend,
         variables: Sequence[tuple[keras.Variable, Tensor]] = (),
     ) -> tuple[Any, Fields]:
         """Returns what `train` returns, and the fields for the rows of `batch`.
@@ -82,6 +77,8 @@ class RecordedStep:
             result = self._train(train, batch, planned)
         else:
             with backend.watcher.watching() as capture:
+                if "target_shares" in planned:
+                    capture.for_loss = functools.partial(towards_targets, self.measurer, planned)
                 result = self._train(train, batch, planned)
             inputs = capture.inputs(from_loss=backend.sees_loss_inputs)
             if inputs is None:
@@ -101,10 +98,7 @@ class RecordedStep:
 
     def make_watcher(self, *, keeps_logits: bool = True, **options: bool) -> Watcher:
         layers = self.measurer.logit_layers if keeps_logits else []
-        for_loss = None
-        if self.smoothing is not None:
-            for_loss = functools.partial(smoothed, self.measurer, self.smoothing)
-        return Watcher(self.measurer.model, layers, for_loss=for_loss, **options)
+        return Watcher(self.measurer.model, layers, **options)
 
     def _train(self, train: Callable[[Batch], Any], batch: Batch, planned: Fields) -> Any:
         if self.weigher and "weight" in planned:
@@ -121,7 +115,7 @@ class RecordedStep:
             ) from error
 
     def _choose(
-        self, fields: Fields, batch: Batch, planned: Fields, backend: "Backend"
+        self, fields: Fields, batch: Batch, planned: Fields, backend: Backend
     ) -> tuple[Tensor, Batch, Fields]:
         """Which of these rows are chosen, and this device's share of all the chosen rows."""
         assert self.selection is not None
@@ -134,7 +128,7 @@ class RecordedStep:
         is_chosen = marks[start : start + ops.shape(loss)[0]] > 0
         return is_chosen, *backend.own_share((batch, planned), best)
 
-    def _unseen(self, backend: "Backend") -> Fields:
+    def _unseen(self, backend: Backend) -> Fields:
         if not self.is_required:
             return {}
         hooks = "`compute_loss` or " * backend.sees_loss_inputs + "`compute_metrics`"

@@ -74,7 +74,7 @@ class Scorer:
     def _check_labels(self, probed: Any) -> None:
         """Looks at all labels if they are at hand. The step looks at the rest."""
         for head in self.measurer.heads:
-            is_task = self.measurer.is_classifier and head is self.measurer.judged_head
+            is_task = head.target == self.measurer.class_target
             num_classes = head.num_classes or (2 if is_task and head.kind.is_binary else None)
             # JAX lets padding have any label, and only the step knows what is padding.
             may_be_padding = head.output_rank > 2 and keras.backend.backend() == "jax"
@@ -91,6 +91,13 @@ class Scorer:
             if labels is None:
                 labels = batches.dense(keras.tree.flatten(probed)[head.target])
             check_labels(labels[labels != head.kind.ignore_class].round(), num_classes)
+
+    def labels(self) -> np.ndarray | None:
+        """Each example's class, if the judged output has one."""
+        if self.measurer.choice is None:  # Only the targets can tell.
+            return self.examples.labels()
+        target = self.measurer.class_target
+        return None if target is None else self.examples.labels(target)
 
     def refuse_missing_inputs(self) -> None:
         """A NaN among the inputs is an error, unless the model deals with it."""

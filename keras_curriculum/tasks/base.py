@@ -1,39 +1,47 @@
 """What every task offers."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from keras_curriculum.aliases import Fields, Ops, Tensor
+from keras_curriculum.tasks.fields import Field
+from keras_curriculum.tasks.outputs import Observed, Output, OutputFacts
 
 
 class Task:
-    """Boils a model's outputs down to a few numbers per example.
+    """All that differs between kinds of label. The rest of the package asks it, and not its name.
 
-    Every field that `measure` returns is recorded under its name: floats as `float32` and whole
-    numbers as integers. So a new field is one more entry there.
+    Attributes:
+        name: Records keep it.
+        fields: What `measure` returns, less the fields that every task has.
+        scored_values: The recorded values from which difficulty scores may be made.
+        learned_loss: The loss below which an example counts as learned, if that is known.
+        is_primary: Whether it is the one to judge among a model's several outputs.
+        takes_targets: Whether a plan's targets apply.
+        evidence: Reads the record for `trust/`; None if the task has no verdicts.
     """
 
     name: str
+    fields: Mapping[str, Field] = {}
+    scored_values: tuple[str, ...] = ("loss",)
+    learned_loss: float | None = None
+    is_primary = takes_targets = False
+    evidence: Any = None
 
-    def measure(self, outputs: Tensor, targets: Tensor, counted: Tensor, ops: Ops) -> Fields:
-        """The fields for some examples.
+    def recognizes(self, output: OutputFacts) -> bool:
+        return False
 
-        It gets a whole epoch at once, as NumPy arrays, where that fits in memory. Otherwise it
-        runs inside the step on each batch, with `keras.ops`.
-
-        Args:
-            outputs: Logits, with the classes or tags on the last axis; for regression, the
-                predictions, shaped (examples, outputs).
-            targets: Class numbers, shaped like `outputs` less its last axis; for tags and for
-                regression, floats shaped like `outputs`.
-            counted: Shaped like `targets`; False for padding and for what has no label. A row
-                with nothing counted is recorded as missing, whatever is returned for it.
-            ops: `numpy` or `keras.ops`.
-        """
+    def read(self, output: Output) -> Observed:
+        """Picks the form that `measure` gets."""
         raise NotImplementedError
 
+    def measure(self, outputs: Tensor, targets: Tensor, counted: Tensor, ops: Ops) -> Fields:
+        """The fields for some examples. A row with nothing counted is recorded as missing.
 
-class LossOnly(Task):
-    """Segmentation, language models, autoencoders and all else: only the loss is recorded."""
-
-    name = "loss_only"
+        It gets a whole epoch at once with `ops=numpy` where that fits in memory. Otherwise it runs
+        inside the step on each batch, with `keras.ops`.
+        """
+        raise NotImplementedError
 
 
 def at_position(values: Tensor, position: Tensor, ops: Ops) -> Tensor:

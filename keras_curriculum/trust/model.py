@@ -7,8 +7,8 @@ from scipy import special
 
 from keras_curriculum import tasks
 from keras_curriculum.record.record import Record
+from keras_curriculum.tasks.evidence import Evidence
 from keras_curriculum.trust import mistakes
-from keras_curriculum.trust.evidence import READERS, Evidence
 
 _SAMPLE_SIZE = 200_000  # Shares are estimated from at most this many examples.
 _NOISE_TEST_SIZE = 50_000  # With more, the slightest miscalibration would be significant.
@@ -21,7 +21,7 @@ _MAX_CLASSES_IN_TABLE = 2048
 
 def has_verdicts(record: Record) -> bool:
     """Whether the record holds what it takes to judge its labels."""
-    return record.task.name in READERS
+    return record.task.evidence is not None
 
 
 class Trust:
@@ -55,7 +55,7 @@ class Trust:
     def add(self, record: Record, epoch: int) -> None:
         if record.epochs[epoch].task != self._task.name:
             return
-        seen = READERS[self._task.name](record, epoch)
+        seen = self._task.evidence(record, epoch)
         observed = np.isfinite(seen.margin)
         if not observed[self._sample].any():
             return

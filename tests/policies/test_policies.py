@@ -11,7 +11,6 @@ import keras_curriculum as kc
 from keras_curriculum import policies
 from keras_curriculum.policies.base import checked_plan
 from keras_curriculum.policies.drawing import draw_paced, pool_size
-from keras_curriculum.record.epoch import EpochBuilder
 from keras_curriculum.record.ids import Identity, make_index
 from keras_curriculum.record.ordering import CACHED_ROWS, rising_order
 from keras_curriculum.record.storage import Run
@@ -26,9 +25,9 @@ def context_after(losses=(), size=None, labels=None, logs=(), epochs=100, batch_
     size = size or len(losses[0])
     dynamics = kc.Dynamics(Run(Identity(make_index(None, size))))
     for number, loss in enumerate(losses):
-        builder = EpochBuilder(dynamics.lasting)
+        builder = dynamics.next_epoch(dynamics.task)
         builder.add(np.arange(size), {"loss": np.asarray(loss, "float32")})
-        dynamics.append(builder.build(np.ones(size, int), number, "loss_only"))
+        dynamics.append(builder.build(np.ones(size, int), number))
         dynamics.epochs[-1].logs = logs[number] if logs else {}
     options.setdefault("epoch", len(losses))
     return policies.Context(

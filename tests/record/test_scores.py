@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_curriculum as kc
+from keras_curriculum import tasks
 from keras_curriculum.record.epoch import EpochBuilder
 from tests import references as ref
 from tests.helpers import classification, linear_model, record
@@ -25,16 +26,16 @@ def from_margins(margins):
 
 @given(st.lists(st.lists(st.tuples(st.integers(0, 5), st.integers(-1, 2)), min_size=1), max_size=3))
 def test_the_first_observation_of_a_row_counts_with_all_its_values(passes):
-    builder, first, count = EpochBuilder({"labels": np.full(6, -1)}), {}, 0
+    builder, first, count = EpochBuilder(tasks.CLASSES, 6, 0, {}), {}, 0
     for observations in passes:
         rows, labels = np.array(observations).T
         numbers = count + np.arange(len(rows), dtype="float32")
         count += len(rows)
         losses = np.where(labels < 0, np.nan, numbers)
-        builder.add(rows, {"loss": losses, "margin": -numbers, "label": labels})
+        builder.add(rows, {"loss": losses, "margin": -numbers, "labels": labels})
         for row, loss, label in zip(rows, losses, labels, strict=True):
             first.setdefault(row, (loss, -loss, label))
-    arrays = builder.build(np.zeros(6, int), 0, "classes").arrays
+    arrays = builder.build(np.zeros(6, int), 0).arrays
     expected = np.array([first.get(row, (np.nan, np.nan, -1)) for row in range(6)]).T
     for name, unseen, values in zip(
         ("loss", "margin", "labels"), (np.nan, np.nan, -1), expected, strict=True

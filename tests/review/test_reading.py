@@ -22,7 +22,7 @@ NUMBERS = pd.RangeIndex(2000)
 def read(tmp_path):
     def from_text(text, ids=IDS, names=NAMES, task="classes", encoding="utf-8", **options):
         (path := tmp_path / "d.csv").write_bytes(text.encode(encoding))
-        return plain(read_decisions(path, ids, names, tasks.BY_NAME.get(task), **options))
+        return plain(read_decisions(path, ids, names, task and tasks.named(task), **options))
 
     return from_text
 
@@ -174,5 +174,5 @@ def test_row_numbers_from_other_data_are_refused(read):
 
 def test_a_review_of_a_format_1_record_fits_its_data_and_counts_in_the_whole():
     frame = pd.DataFrame({"decision": ["drop"], "fingerprint": ["data-old"]}, [7])
-    part = Identity(NUMBERS, "new", version_1_fingerprint=lambda: "old").subset(np.array([3, 9]))
+    part = Identity(NUMBERS, "new", other_fingerprint=lambda: "old").subset(np.array([3, 9]))
     assert decisions_about(part, frame, None, None).dropped.tolist() == [7]

@@ -46,6 +46,8 @@ def test_a_new_field_gets_from_the_step_to_the_file(kept_outputs, monkeypatch, t
 
     released = tasks.Classes.measure
     monkeypatch.setattr(tasks.Classes, "measure", measure)
+    monkeypatch.setitem(tasks.Classes.fields, "top_logit", tasks.fields.NUMBER)
+    monkeypatch.setitem(tasks.Classes.fields, "least_likely", tasks.fields.WHOLE_NUMBER)
     monkeypatch.setattr("keras_curriculum.step.measuring.measurer._MAX_KEPT_OUTPUTS", kept_outputs)
     model = linear_model()
     record(model, (X, Y), 8, save_dir=tmp_path / "run").save(tmp_path / "run.npz")

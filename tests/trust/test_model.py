@@ -69,7 +69,7 @@ def test_class_weights_are_taken_out_of_the_margins():
     _, y, true = blobs(2000, classes=2, wrong=0.1)
     logits, class_weight = simulated_logits(true, 2, 0, strength=3), np.array([1, 20], "float32")
     weighted = kc.Dynamics.from_logits([logits + np.log(class_weight)] * 3, y)
-    weighted.lasting["sample_weights"] = class_weight[y]
+    weighted.sample_weights[:] = class_weight[y]
     score = weighted.label_issues()["score"].sort_index()
     assert_allclose(score, issues_of([logits] * 3, y)["score"], atol=0.05)
 

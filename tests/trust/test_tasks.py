@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_curriculum as kc
 from keras_curriculum import tasks
-from keras_curriculum.record.epoch import EpochBuilder
 from keras_curriculum.record.ids import Identity, make_index
 from keras_curriculum.record.storage import Run
 from keras_curriculum.trust.label_issues import can_judge
@@ -18,10 +17,10 @@ def record_of(task, outputs_by_epoch, targets, counted=None):
     counted = np.ones(targets.shape, bool) if counted is None else counted
     dynamics = kc.Dynamics(Run(Identity(make_index(None, size))))
     for number, outputs in enumerate(outputs_by_epoch):
-        builder = EpochBuilder(dynamics.lasting)
+        builder = dynamics.next_epoch(task)
         fields = task.measure(outputs, targets, counted, np)
         builder.add(np.arange(size), {"loss": np.ones(size), **fields})
-        dynamics.append(builder.build(np.ones(size, int), number, task.name))
+        dynamics.append(builder.build(np.ones(size, int), number))
     return dynamics
 
 

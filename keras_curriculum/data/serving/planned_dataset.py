@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import tensorflow as tf
 
@@ -10,11 +10,10 @@ from keras_curriculum.aliases import Batch, Nest, Transform
 from keras_curriculum.data.tf_data import call_python, map_whole, without_autograph
 from keras_curriculum.errors import RecordingError
 
-if TYPE_CHECKING:
-    from keras_curriculum.data.serving.selector import Selector
+Selector = Any  # The one of selector.py, which imports this file if TensorFlow is installed.
 
 
-def planned_dataset(selector: "Selector") -> tf.data.Dataset:
+def planned_dataset(selector: Selector) -> tf.data.Dataset:
     dataset = _build(selector, None)
     # A subclass of whatever class tf.data has given it.
     dataset.__class__ = type("PlannedDataset", (_Planned, type(dataset)), {})
@@ -30,7 +29,7 @@ def _filled(batch: Nest, size: int) -> Nest:
 
 
 @without_autograph
-def _build(selector: "Selector", preprocess: Transform | None) -> tf.data.Dataset:
+def _build(selector: Selector, preprocess: Transform | None) -> tf.data.Dataset:
     open_pass = functools.partial(selector.open_pass, preprocess is not None)
     served = selector.examples.pipeline.dataset(
         open_pass, selector.batch_size, training=True, preprocess=preprocess
@@ -65,7 +64,7 @@ def _refused(method: str, advice: str) -> Callable[..., NoReturn]:
 class _Planned(tf.data.Dataset):
     """How `curriculum.dataset` differs from any other data set."""
 
-    selector: "Selector"
+    selector: Selector
     served: tf.data.Dataset
     cache = _refused("cache", "Call it on the data that you give to `Curriculum`.")
     filter = _refused("filter", "Call it on the data that you give to `Curriculum`.")

@@ -4,7 +4,7 @@ import importlib.util
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import keras
@@ -18,25 +18,18 @@ from keras_curriculum.data.fingerprints.in_step import fingerprints_in_step
 from keras_curriculum.errors import missing_tensorflow, needing_tensorflow, warn
 
 
-@dataclass
+@dataclass(frozen=True)
 class Serving:
     """An epoch's rows in the order in which they are served.
 
     Attributes:
         progress: The share of training that is done at its start and at its end.
         is_drawn_by_python: Whether Python hands the step each batch, so that any iterator serves.
-        sent: For each pass over the epoch, the short fingerprints that went out, block by block.
     """
 
     rows: Rows
     progress: tuple[float, float]
     is_drawn_by_python: bool
-    sent: list[list[np.ndarray]] = field(default_factory=list)
-
-    def was_seen(self, seen: np.ndarray) -> bool:
-        """Other passes than `fit`'s may run, a peek for one, so any pass may match."""
-        passes = [np.concatenate(list(blocks)) for blocks in list(self.sent) if blocks]
-        return any(np.array_equal(seen, sent[: len(seen)]) for sent in passes)
 
 
 class Selector:
@@ -58,7 +51,7 @@ class Selector:
         self._seed, self.fill_last_batch = seed, fill_last_batch
         self.steps = math.ceil(size / batch_size)
         self.needs_pipeline = examples.preparation.needs_tensorflow or fill_last_batch
-        self.serving: Serving | None = None
+        self.serve(None)
         self._known = examples.known_fingerprints(short=True)
         self._unplanned_passes = itertools.count()
         self.dataset = self._make_dataset()
@@ -69,6 +62,17 @@ class Selector:
         with needing_tensorflow("A `Curriculum` on several devices"):
             from keras_curriculum.data.serving.planned_dataset import planned_dataset
         return planned_dataset(self)
+
+    def serve(self, serving: Serving | None) -> None:
+        """None outside `fit`."""
+        self.serving = serving
+        # For each pass over the epoch, the short fingerprints that went out, block by block.
+        self._sent: list[list[np.ndarray]] = []
+
+    def has_sent(self, seen: np.ndarray) -> bool:
+        """Other passes than `fit`'s may run, a peek for one, so any pass may match."""
+        passes = [np.concatenate(list(blocks)) for blocks in list(self._sent) if blocks]
+        return any(np.array_equal(seen, sent[: len(seen)]) for sent in passes)
 
     def arrange(self, rows: Rows, rng: np.random.Generator) -> np.ndarray | slice:
         """The order nearest to the plan's in which the source can give these rows."""
@@ -86,7 +90,7 @@ class Selector:
             one_pass.on_sent = lambda x, y: sent.append(fingerprints_in_step(x, y, short=True))
         else:
             sent.append(self._known[serving.rows])
-        serving.sent.append(sent)
+        self._sent.append(sent)
         return one_pass
 
     def note_last_batch(self) -> np.int64:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from keras_curriculum.aliases import Data, Nest, Rows
-from keras_curriculum.data import fingerprints, format_1
+from keras_curriculum.data import fingerprints
 from keras_curriculum.data.sources import conversion
 from keras_curriculum.data.sources.base import Column, Source, bytes_per_row, spaced_rows
 from keras_curriculum.errors import RecordingError
@@ -92,6 +92,3 @@ class Arrays(Source):
             if isinstance(table, pd.DataFrame) and (gaps := table.iloc[row].isna()).any():
                 return f"column {gaps.idxmax()!r}"
         return super().describe_nan(row)
-
-    def version_1_fingerprint(self) -> str:
-        return format_1.of_arrays(self._data)

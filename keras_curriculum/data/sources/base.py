@@ -122,7 +122,3 @@ class Source:
     def survey(self) -> Survey:
         batch_size = max(1, min(64, BLOCK_BYTES // self.bytes_per_example))
         return survey(self.blocks(np.arange(self.num_examples), batch_size))
-
-    def version_1_fingerprint(self) -> str:
-        """The digest by which files of format 1 know this data."""
-        return ""

@@ -11,7 +11,6 @@ import numpy as np
 import tensorflow as tf
 
 from keras_curriculum.aliases import Nest, Rows
-from keras_curriculum.data import format_1
 from keras_curriculum.data.fingerprints.survey import Survey, survey
 from keras_curriculum.data.sources.base import BLOCK_BYTES, Column, Source
 from keras_curriculum.data.tf_data import lazy_options, with_own_threads, without_autograph
@@ -173,9 +172,6 @@ class ImageFolder(Source):
 
     def default_ids(self) -> list[str]:
         return self.file_paths
-
-    def version_1_fingerprint(self) -> str:
-        return "" if self._classes is None else format_1.of_arrays((self._paths, self._classes))
 
 
 def _cropped(image: tf.Tensor, height: int, width: int) -> tf.Tensor:

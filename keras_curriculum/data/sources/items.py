@@ -12,7 +12,7 @@ import keras
 import numpy as np
 
 from keras_curriculum.aliases import Nest, Rows
-from keras_curriculum.data import batches, fingerprints, format_1
+from keras_curriculum.data import batches, fingerprints
 from keras_curriculum.data.fingerprints.survey import survey
 from keras_curriculum.data.labels import small_labels
 from keras_curriculum.data.padding import as_objects
@@ -122,13 +122,6 @@ class Items(Source):
         items = [self._fitted(item) for item in self._read(rows.tolist())]
         leaves = [np.concatenate(parts) for parts in zip(*items, strict=True)]
         return keras.tree.pack_sequence_as(self.columns, leaves)
-
-    def version_1_fingerprint(self) -> str:
-        content = [np.array(self._num_items)]
-        for item in self._read(spaced_rows(self._num_items, 8).tolist()):
-            leaves = zip(keras.tree.flatten(item), self._is_steady, strict=True)
-            content += [leaf for leaf, is_steady in leaves if is_steady]
-        return format_1.digest(content)
 
 
 class Batches(Items):

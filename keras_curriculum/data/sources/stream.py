@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_curriculum.aliases import Nest, Rows
-from keras_curriculum.data import batches, fingerprints, format_1
+from keras_curriculum.data import batches, fingerprints
 from keras_curriculum.data.fingerprints.survey import survey
 from keras_curriculum.data.labels import is_grouped, small_labels
 from keras_curriculum.data.sources import conversion, windows
@@ -226,6 +226,3 @@ class Stream(Source):
             yield first_row, keras.tree.flatten(chunk)
             first_row += size
         raise ValueError(_RESHUFFLES)  # Only a stream that has shrunk is read past its end.
-
-    def version_1_fingerprint(self) -> str:
-        return format_1.of_stream(self._examples)

@@ -30,9 +30,6 @@ class StreamCopy(Source):
     def default_ids(self) -> Any:
         return self._stream.default_ids()
 
-    def version_1_fingerprint(self) -> str:
-        return self._stream.version_1_fingerprint()
-
 
 class _FileColumn:
     """One column in a file that vanishes with this object."""

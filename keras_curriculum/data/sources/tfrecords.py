@@ -10,9 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from keras_curriculum.aliases import Rows
-from keras_curriculum.data import format_1
 from keras_curriculum.data.fingerprints.survey import survey
-from keras_curriculum.data.sources.base import Column, Source, spaced_rows
+from keras_curriculum.data.sources.base import Column, Source
 from keras_curriculum.data.sources.stream_copy import read_spans
 from keras_curriculum.data.tf_data import lazy_options
 from keras_curriculum.files import PathLike
@@ -86,6 +85,3 @@ class TFRecords(Source):
                 found = read_spans(file, starts[here] + _HEADER, starts[here + 1] - _FOOTER)
             records[is_here] = np.array(found, object)
         return records
-
-    def version_1_fingerprint(self) -> str:
-        return format_1.digest([*self._starts, self.fetch(spaced_rows(self.num_examples, 64))])

@@ -115,8 +115,8 @@ def _refuse_other_data(rows: Sequence[Row], identity: Identity) -> None:
     ours = {"", short_fingerprint(identity.fingerprint)}
     for row in rows:
         theirs = str(row.fingerprint).strip().lower()
-        if theirs not in ours and identity.version_1_fingerprint:
-            ours.add(short_fingerprint(identity.version_1_fingerprint()))
+        if theirs not in ours and identity.other_fingerprint:
+            ours.add(short_fingerprint(identity.other_fingerprint()))
         if theirs not in ours and theirs.startswith("data-"):
             raise row.error(
                 "was decided on other data, so its row number may mean another example here. Pass "

@@ -73,7 +73,7 @@ class Backend:
         if not self._planned:
             return {}
         positions = np.arange(start, self._position)
-        return {name: a.take(positions, mode="clip") for name, a in self._planned.items()}
+        return {name: a.take(positions, 0, mode="clip") for name, a in self._planned.items()}
 
     @staticmethod
     def outside_tracing() -> contextlib.AbstractContextManager[Any]:

@@ -1,7 +1,7 @@
 """On TensorFlow the step writes its rows to a variable, which survives XLA and fused steps."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import keras
@@ -52,6 +52,15 @@ class TensorFlowBackend(Backend):
         self._table: tf.Variable | None = None
         # The rows since the epoch began, and how many of them have been collected.
         self._written, self._collected = (tf.Variable(0, False, dtype=tf.int64) for _ in range(2))
+        self._by_layout: dict[Hashable, tuple[Fields, Callable[..., Any]]] = {}
+        is_distributed = "Default" not in type(self.model.distribute_strategy).__name__
+        self.runs_from_python = self.model.steps_per_execution == 1 and not is_distributed
+        if not self.runs_from_python:
+            return lambda batches: self._function(batches)
+        # Keras takes three operations to draw from a tf.data iterator, and `next` takes one.
+        return lambda batches: self._function(iter([next(batches)]))
+
+    def _keras_function(self) -> Callable[..., Any]:
         train_step = self.model.train_step
 
         def recording_step(batch: Batch) -> Any:
@@ -60,24 +69,21 @@ class TensorFlowBackend(Backend):
                 _once_for_all_replicas(self._write, self._packer.pack(fields))
             return logs
 
-        with replaced(self.model, train_step=recording_step):
+        with replaced(self.model, train_step=recording_step, train_function=None):
             self.model.make_train_function(force=True)
-        keras_function = self.model.train_function
-        is_distributed = "Default" not in type(self.model.distribute_strategy).__name__
-        self.runs_from_python = self.model.steps_per_execution == 1 and not is_distributed
-        if not self.runs_from_python:
-            return keras_function
-        # Keras takes three operations to draw from a tf.data iterator, and `next` takes one.
-        return lambda batches: keras_function(iter([next(batches)]))
+            return self.model.train_function
 
     def begin_epoch(self, planned: Fields) -> None:
+        """As on JAX, the step is traced once for each set of planned values that it meets."""
         for counter in (self._written, self._collected):
             counter.assign(0)
+        layout = tuple((name, values.shape) for name, values in planned.items())
+        if layout not in self._by_layout:
+            variables = {name: tf.Variable(values, False) for name, values in planned.items()}
+            self._by_layout[layout] = variables, self._keras_function()
+        self._planned, self._function = self._by_layout[layout]
         for name, values in planned.items():
-            if name in self._planned:
-                self._planned[name].assign(values)
-            else:
-                self._planned[name] = tf.Variable(values, trainable=False)
+            self._planned[name].assign(values)
 
     def _read_planned(self, batch: Batch) -> Fields:
         if not self._planned:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from keras_curriculum.step.backends.base import Backend
-from keras_curriculum.step.hooks.substitution import replaced
 
 
 class TrainFunctionPatch:
@@ -29,33 +28,25 @@ class TrainFunctionPatch:
             earlier.remove()
         model.make_train_function()
         self._plain, self._history = model.train_function, model.history
-        self.backend, self._recording = self._first = backend, backend.make_train_function()
+        recording = backend.make_train_function()
 
         def train_function(*args: Any) -> Any:
             if model.history is not self._history:
                 self.remove()
                 return model.train_function(*args)
             try:
-                result = self._recording(*args)
+                result = recording(*args)
                 after_execution(result)
             except StopIteration:
                 raise
             except BaseException:
                 self.remove()
-                self.backend.rescue_weights()
+                backend.rescue_weights()
                 raise
             return result
 
         train_function.patch = self  # type: ignore[attr-defined]
         model.train_function = train_function
-
-    def switch_to(self, backend: Backend) -> None:
-        with replaced(self._model, train_function=self._plain):
-            self.backend, self._recording = backend, backend.make_train_function()
-
-    def switch_back(self) -> None:
-        """To the first backend, which compiles nothing anew."""
-        self.backend, self._recording = self._first
 
     @staticmethod
     def of_this_fit(model: Any) -> "TrainFunctionPatch | None":

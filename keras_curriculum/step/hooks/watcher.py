@@ -25,11 +25,13 @@ class StepCapture:
         calls: The first call of `compute_loss` and of `compute_metrics`, by those names.
         masks: The mask of each output, where a mask would not outlive the step by itself.
         squashed: For each watched layer, what last went into its softmax or sigmoid and came out.
+        for_loss: A function of `y` and `y_pred` that gives what the loss takes for `y_pred`.
     """
 
     calls: dict[str, LossInputs] = field(default_factory=dict)
     masks: list[Tensor | None] = field(default_factory=list)
     squashed: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
+    for_loss: Callable[[Nest, Nest], Nest] | None = None
 
     def detached(self, y_pred: Any) -> Any:
         """Drops the gradient from all that is kept, which would break a `torch.compile` graph."""
@@ -73,7 +75,6 @@ class Watcher:
         layers: Layers whose logits to keep. Probabilities lose large margins to rounding.
         keeps_masks: Whether to note masks, for steps that return their tensors without them.
         detaches: Whether to keep PyTorch's tensors without their gradient.
-        for_loss: A function of `y` and `y_pred` that gives what the loss takes for `y_pred`.
         by_thread: Whether several threads trace steps in turn, as TensorFlow's replicas do.
     """
 
@@ -84,10 +85,9 @@ class Watcher:
         *,
         keeps_masks: bool = False,
         detaches: bool = False,
-        for_loss: Callable[[Nest, Nest], Nest] | None = None,
         by_thread: bool = False,
     ) -> None:
-        self._detaches, self._for_loss = detaches, for_loss
+        self._detaches = detaches
         self._keeps_masks, self._by_thread = keeps_masks, by_thread
         self._captures: dict[int, StepCapture] = {}
         self._installed = contextlib.ExitStack()
@@ -113,8 +113,13 @@ class Watcher:
                 if self._detaches:
                     y_pred = capture.detached(y_pred)
                 capture.calls[name] = LossInputs(x, y, y_pred, weights)
-            if self._for_loss and name == "compute_loss" and given.get("y") is not None:
-                given["y_pred"] = self._for_loss(given["y"], given["y_pred"])
+            if (
+                capture
+                and capture.for_loss
+                and name == "compute_loss"
+                and given.get("y") is not None
+            ):
+                given["y_pred"] = capture.for_loss(given["y"], given["y_pred"])
                 return original(**given)
             return original(*args, **kwargs)
 

@@ -62,6 +62,10 @@ def lined_up(values: Tensor, rank: int) -> Tensor:
     )
 
 
+def has_one_unit(y_pred: Tensor) -> bool:
+    return len(y_pred.shape) == 1 or y_pred.shape[-1] == 1
+
+
 def _is_sparse(y_true: Tensor, y_pred: Tensor) -> bool:
     """Whether the targets are class numbers, and not one value per class."""
     rank = len(y_true.shape)
@@ -135,10 +139,6 @@ class Head:
             return total
         count = ops.sum(ops.where(self.counted, ops.ones_like(total), 0.0), axis=axes)
         return ops.sum(total, axis=axes) / ops.maximum(count, 1.0)
-
-    @property
-    def has_one_unit(self) -> bool:
-        return len(self.y_pred.shape) == 1 or self.y_pred.shape[-1] == 1
 
     @property
     def is_sparse(self) -> bool:

@@ -19,11 +19,12 @@ from keras_curriculum.step import backends
 from keras_curriculum.step.hooks.watcher import StepCapture, Watcher, squashing_of
 from keras_curriculum.step.measuring.heads import Head, LossKind, is_per_position, lined_up
 from keras_curriculum.step.measuring.losses import ExampleLosses, LossInputs
+from keras_curriculum.step.measuring.readout import Readout
 from keras_curriculum.step.measuring.task_choice import TaskChoice, choose_task
+from keras_curriculum.tasks.outputs import Observed
 
 _MAX_KEPT_OUTPUTS = 2**23
 _MIN_FUSED_OUTPUTS = 256
-_TASK_ARGUMENTS = ("outputs", "targets", "counted")
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Measurer:
 
     @property
     def task(self) -> tasks.Task:
-        return self.choice.task if self.choice else tasks.LossOnly()
+        return self.choice.task if self.choice else tasks.LOSS_ONLY
 
     @property
     def judged_head(self) -> HeadFacts | None:
@@ -130,12 +131,10 @@ class Measurer:
         names: Any = [() if h.output is None else (known[h.output], h.output) for h in self.heads]
         self.choice = choice = choose_task(heads, squashings, names, self._output, sample)
         self.logit_layers = []
-        if isinstance(choice.task, tasks.LossOnly):
+        if not choice.task.fields:
             return
-        # A regression head may end in a sigmoid too, but its logits are not its predictions. And
-        # a step that is already running watches other layers than those that would be listed now.
-        wants_logits = not isinstance(choice.task, tasks.Regression) and sample is not None
-        if wants_logits and last_layers[choice.head] is not None:
+        # A step that is already running watches other layers than those that would be listed now.
+        if sample is not None and last_layers[choice.head] is not None:
             self.logit_layers = [last_layers[choice.head]]
         shape = heads[choice.head].y_pred.shape
         self._keeps_outputs = (
@@ -172,17 +171,17 @@ class Measurer:
             if facts.num_classes and not (self._keeps_outputs and number == self.choice.head):
                 given = ops.where(lined_up(head.counted, len(head.classes.shape)), head.classes, -1)
                 fields[f"highest_label_{number}"] = lined_up(given, 1)
-        if isinstance(self.task, tasks.LossOnly):
+        if not self.task.fields:
             return fields
         logits = capture.squashed[0][0] if self.logit_layers and capture.squashed else None
-        prepared = self.choice.prepare(heads[self.choice.head], logits)
-        return fields | (prepared if self._keeps_outputs else self._measure_in_step(prepared))
+        readout = Readout(heads[self.choice.head], self.choice.gives_probabilities, logits)
+        observed = self.task.read(readout)._asdict()
+        return fields | (observed if self._keeps_outputs else self._measure_in_step(observed))
 
-    def _measure(self, prepared: Fields, ops: Any) -> Fields:
-        outputs, targets, counted = (prepared[name] for name in _TASK_ARGUMENTS)
-        if isinstance(self.task, tasks.Classes | tasks.Sequences):
-            targets = ops.clip(targets, 0, outputs.shape[-1] - 1)
-        has_label = counted if len(counted.shape) == 1 else ops.any(counted, axis=1)
+    def _measure(self, observed: Fields, ops: Any) -> Fields:
+        outputs, targets, counted = (observed[name] for name in Observed._fields)
+        axes = tuple(range(1, len(counted.shape)))
+        has_label = ops.any(counted, axis=axes) if axes else counted
         return {"has_label": has_label, **self.task.measure(outputs, targets, counted, ops)}
 
     def weight_field(self, weights: Nest) -> Fields:
@@ -193,10 +192,10 @@ class Measurer:
         place = self.judged_head.target if self.judged_head else 0
         weight = ops.cast(leaves[min(place or 0, len(leaves) - 1)], "float32")
         if not is_per_position(weight):
-            return {"sample_weight": ops.reshape(weight, (-1,))}
+            return {"sample_weights": ops.reshape(weight, (-1,))}
         axes = tuple(range(1, len(weight.shape)))
         count = ops.sum(ops.cast(ops.not_equal(weight, 0), "float32"), axis=axes)
-        return {"sample_weight": ops.sum(weight, axis=axes) / ops.maximum(count, 1.0)}
+        return {"sample_weights": ops.sum(weight, axis=axes) / ops.maximum(count, 1.0)}
 
     def finish(self, observed: Fields) -> Fields:
         """The fields to record, from what `observe` gave, as NumPy arrays.
@@ -210,15 +209,15 @@ class Measurer:
         for number, head in enumerate(self.heads):
             if (highest := fields.pop(f"highest_label_{number}", None)) is not None:
                 check_labels(highest, head.num_classes or 0)
-        weights = {name: fields.pop(name) for name in ["sample_weight"] if name in fields}
+        weights = {name: fields.pop(name) for name in ["sample_weights"] if name in fields}
         if "outputs" in fields:
-            if self.is_classifier:
+            if fields["targets"].dtype.kind == "i":
                 check_labels(fields["targets"][fields["counted"]], fields["outputs"].shape[1])
             with np.errstate(invalid="ignore", over="ignore"):  # A model that has diverged.
                 fields = self._measure(fields, np)
         if not (has_label := fields.pop("has_label", np.True_)).all():
             fields = {
-                name: np.where(has_label, values, np.nan if values.dtype.kind == "f" else -1)
+                name: np.where(has_label, values.T, np.nan if values.dtype.kind == "f" else -1).T
                 for name, values in fields.items()
             }
         return {"loss": loss, **weights, **fields}
@@ -231,12 +230,14 @@ class Measurer:
         fields = self.finish(
             concatenate([{name: part[name] for name in shared} for part in (first, second)])
         )
-        rest = {name: values for name, values in first.items() if name == "sample_weight"}
+        rest = {name: values for name, values in first.items() if name == "sample_weights"}
         return take(fields, slice(size)) | rest, take(fields, slice(size, None))
 
     @property
-    def is_classifier(self) -> bool:
-        return isinstance(self.task, tasks.Classes)
+    def class_target(self) -> int | None:
+        """Which of the flattened targets gives each example its class, if one is judged so."""
+        head = self.judged_head
+        return head.target if head and "labels" in self.task.fields else None
 
 
 def _output_names(model: keras.Model, y_pred: Nest) -> list[str]:

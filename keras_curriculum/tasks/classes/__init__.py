@@ -4,6 +4,9 @@ import math
 
 from keras_curriculum.aliases import Fields, Ops, Tensor
 from keras_curriculum.tasks.base import Task
+from keras_curriculum.tasks.classes.evidence import read_classes
+from keras_curriculum.tasks.fields import NUMBER, WHOLE_NUMBER, Field, latest
+from keras_curriculum.tasks.outputs import Observed, Output, OutputFacts
 
 
 def class_values(logits: Tensor, labels: Tensor, ops: Ops) -> Fields:
@@ -40,6 +43,24 @@ class Classes(Task):
     """Binary or multi-class. A label is wrong if the example belongs to another class."""
 
     name = "classes"
+    evidence = staticmethod(read_classes)
+    fields = {
+        "labels": Field("int32", running=latest),
+        "rival": WHOLE_NUMBER,
+        "margin": NUMBER,
+        "confidence": NUMBER,
+        "el2n": NUMBER,
+    }
+    scored_values = ("loss", "correct", "confidence", "margin", "el2n")
+    learned_loss = math.log(2)  # The given label is more likely than not.
+    is_primary = takes_targets = True
+
+    def recognizes(self, output: OutputFacts) -> bool:
+        return output.has_classes and len(output.shape) == 1
+
+    def read(self, output: Output) -> Observed:
+        return output.as_classes()
 
     def measure(self, outputs: Tensor, targets: Tensor, counted: Tensor, ops: Ops) -> Fields:
-        return {"label": targets, **class_values(outputs, targets, ops)}
+        targets = ops.clip(targets, 0, outputs.shape[-1] - 1)
+        return {"labels": targets, **class_values(outputs, targets, ops)}

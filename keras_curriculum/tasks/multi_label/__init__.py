@@ -4,6 +4,9 @@ import math
 
 from keras_curriculum.aliases import Fields, Ops, Tensor
 from keras_curriculum.tasks.base import Task, at_position
+from keras_curriculum.tasks.fields import NUMBER, WHOLE_NUMBER
+from keras_curriculum.tasks.multi_label.evidence import read_tags
+from keras_curriculum.tasks.outputs import Observed, Output, OutputFacts
 
 
 class MultiLabel(Task):
@@ -15,6 +18,20 @@ class MultiLabel(Task):
     """
 
     name = "multi_label"
+    evidence = staticmethod(read_tags)
+    fields = {
+        **dict.fromkeys(("position", "given", "other_position", "num_tags"), WHOLE_NUMBER),
+        **dict.fromkeys(("margin", "other_margin"), NUMBER),
+    }
+
+    def recognizes(self, output: OutputFacts) -> bool:
+        own = [y for y in output.targets if y.shape[1:] == output.shape]
+        has_shares = any(((y > 0) & (y < 1)).any() for y in own)  # Such as an image's pixels.
+        has_tags = output.has_target_per_unit and output.has_chances and not has_shares
+        return has_tags and not output.predicts_its_inputs
+
+    def read(self, output: Output) -> Observed:
+        return output.as_tags()
 
     def measure(self, outputs: Tensor, targets: Tensor, counted: Tensor, ops: Ops) -> Fields:
         has_tag = targets > 0.5

@@ -5,6 +5,11 @@ import math
 from keras_curriculum.aliases import Fields, Ops, Tensor
 from keras_curriculum.tasks.base import Task, at_position
 from keras_curriculum.tasks.classes import class_values
+from keras_curriculum.tasks.fields import NUMBER, WHOLE_NUMBER
+from keras_curriculum.tasks.outputs import Observed, Output, OutputFacts
+from keras_curriculum.tasks.sequences.evidence import read_sequences
+
+_MAX_TAGS = 512  # Beyond that the classes are a vocabulary.
 
 
 class Sequences(Task):
@@ -14,8 +19,23 @@ class Sequences(Task):
     """
 
     name = "sequences"
+    evidence = staticmethod(read_sequences)
+    fields = {
+        **dict.fromkeys(("position", "length", "given", "rival"), WHOLE_NUMBER),
+        **dict.fromkeys(("margin", "confidence"), NUMBER),
+    }
+
+    def recognizes(self, output: OutputFacts) -> bool:
+        shape = output.shape
+        has_tag_per_step = len(shape) == 2 and shape[0] == output.target_shape[0]
+        is_tagging = output.has_classes and has_tag_per_step and shape[1] <= _MAX_TAGS
+        return is_tagging and not output.predicts_its_inputs
+
+    def read(self, output: Output) -> Observed:
+        return output.as_classes()
 
     def measure(self, outputs: Tensor, targets: Tensor, counted: Tensor, ops: Ops) -> Fields:
+        targets = ops.clip(targets, 0, outputs.shape[-1] - 1)
         is_given = ops.expand_dims(targets, -1) == ops.arange(outputs.shape[-1], dtype="int32")
         own = ops.take_along_axis(outputs, ops.expand_dims(targets, -1), axis=-1)[..., 0]
         margins = own - ops.max(ops.where(is_given, -math.inf, outputs), axis=-1)

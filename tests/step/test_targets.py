@@ -81,5 +81,5 @@ def test_another_loss_trains_on_the_given_labels():
 
 
 def test_a_table_that_holds_no_probabilities_is_refused():
-    with pytest.raises(ValueError, match="one row of probabilities"):
+    with pytest.raises(ValueError, match="rows of probabilities"):
         record(linear_model(), classification(20), 20, 1, Smoothed(np.ones((3, 3))))
