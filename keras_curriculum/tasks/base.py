@@ -6,6 +6,7 @@ from typing import Any
 from keras_curriculum.aliases import Fields, Ops, Tensor
 from keras_curriculum.tasks.fields import Field
 from keras_curriculum.tasks.outputs import Observed, Output, OutputFacts
+from keras_curriculum.tasks.reviewing import Reviewing
 
 
 class Task:
@@ -13,6 +14,7 @@ class Task:
 
     Attributes:
         name: Records keep it.
+        review: What a decision means, and what the review page shows.
         fields: What `measure` returns, less the fields that every task has.
         scored_values: The recorded values from which difficulty scores may be made.
         learned_loss: The loss below which an example counts as learned, if that is known.
@@ -22,6 +24,7 @@ class Task:
     """
 
     name: str
+    review: Reviewing = Reviewing()
     fields: Mapping[str, Field] = {}
     scored_values: tuple[str, ...] = ("loss",)
     learned_loss: float | None = None

@@ -5,6 +5,7 @@ import math
 from keras_curriculum.aliases import Fields, Ops, Tensor
 from keras_curriculum.tasks.base import Task
 from keras_curriculum.tasks.classes.evidence import read_classes
+from keras_curriculum.tasks.classes.review import ClassReview
 from keras_curriculum.tasks.fields import NUMBER, WHOLE_NUMBER, Field, latest
 from keras_curriculum.tasks.outputs import Observed, Output, OutputFacts
 
@@ -43,6 +44,7 @@ class Classes(Task):
     """Binary or multi-class. A label is wrong if the example belongs to another class."""
 
     name = "classes"
+    review = ClassReview()
     evidence = staticmethod(read_classes)
     fields = {
         "labels": Field("int32", running=latest),

@@ -6,6 +6,7 @@ from keras_curriculum.aliases import Fields, Ops, Tensor
 from keras_curriculum.tasks.base import Task, at_position
 from keras_curriculum.tasks.fields import NUMBER, WHOLE_NUMBER
 from keras_curriculum.tasks.multi_label.evidence import read_tags
+from keras_curriculum.tasks.multi_label.review import TagReview
 from keras_curriculum.tasks.outputs import Observed, Output, OutputFacts
 
 
@@ -18,6 +19,7 @@ class MultiLabel(Task):
     """
 
     name = "multi_label"
+    review = TagReview()
     evidence = staticmethod(read_tags)
     fields = {
         **dict.fromkeys(("position", "given", "other_position", "num_tags"), WHOLE_NUMBER),

@@ -5,6 +5,7 @@ from keras_curriculum.tasks.base import Task, at_position
 from keras_curriculum.tasks.fields import NUMBER, WHOLE_NUMBER
 from keras_curriculum.tasks.outputs import Observed, Output, OutputFacts
 from keras_curriculum.tasks.regression.evidence import read_regression
+from keras_curriculum.tasks.regression.review import TargetReview
 
 _MAX_OUTPUTS = 64
 _LOSSES = ("error", "huber", "logcosh", "poisson")
@@ -17,6 +18,7 @@ class Regression(Task):
     """
 
     name = "regression"
+    review = TargetReview()
     evidence = staticmethod(read_regression)
     fields = {"position": WHOLE_NUMBER, "target": NUMBER, "prediction": NUMBER}
 

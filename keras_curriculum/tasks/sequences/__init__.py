@@ -8,6 +8,7 @@ from keras_curriculum.tasks.classes import class_values
 from keras_curriculum.tasks.fields import NUMBER, WHOLE_NUMBER
 from keras_curriculum.tasks.outputs import Observed, Output, OutputFacts
 from keras_curriculum.tasks.sequences.evidence import read_sequences
+from keras_curriculum.tasks.sequences.review import TokenReview
 
 _MAX_TAGS = 512  # Beyond that the classes are a vocabulary.
 
@@ -19,6 +20,7 @@ class Sequences(Task):
     """
 
     name = "sequences"
+    review = TokenReview()
     evidence = staticmethod(read_sequences)
     fields = {
         **dict.fromkeys(("position", "length", "given", "rival"), WHOLE_NUMBER),

@@ -1,0 +1,7 @@
+"""Reviewing one class per example."""
+
+from keras_curriculum.tasks.reviewing import Reviewing
+
+
+class ClassReview(Reviewing):
+    label = "name"

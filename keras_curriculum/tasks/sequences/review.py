@@ -1,0 +1,91 @@
+"""Reviewing a tag per token. `position` is the step in the padded sequence."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from keras_curriculum.tasks.evidence import Recorded
+from keras_curriculum.tasks.reviewing import Card, Reviewing, Shown
+
+_MAX_COMPARED = 2000
+
+
+class TokenReview(Reviewing):
+    label, position, needs_position = "name", "number", True
+    flagged = "a tag"
+
+    def whole_labels(self, record: Recorded) -> None:
+        return None
+
+    def cards(self, record: Recorded, examples: Iterable[Shown]) -> Iterable[Card]:
+        for example, tokens, first, steps in _aligned(record, examples):
+            card: Card = {"numSteps": steps}
+            if tokens:
+                card["preview"] = {"tokens": tokens, "first": first}
+            if example.target is not None:
+                card["labels"] = _tags(example.target)
+                card["numNames"] = 1 + max(card["labels"], default=0)
+            yield card
+
+    def cells(self, record: Recorded, examples: Iterable[Shown]) -> Iterable[Card]:
+        for example, tokens, first, _ in _aligned(record, examples):
+            yield {"token": _token_at(tokens, example.position - first)}
+
+
+def _aligned(
+    record: Recorded, examples: Iterable[Shown]
+) -> Iterator[tuple[Shown, list[str], int, int]]:
+    """Each example with its tokens, the step of the first of them, and the number of steps.
+
+    Sentences do not say at which end they were padded or cut. The right answer gives each word
+    the fewest different tags. The first token's step is negative if it was cut off.
+    """
+    longest = max(record.values("length", -1).max(), record.values("position", -1).max() + 1)
+    rows = (
+        (e, _tokens(e.input), int(longest) if e.target is None else len(e.target)) for e in examples
+    )
+    compared = list(itertools.islice(rows, _MAX_COMPARED))
+
+    def first_step(spare: int, ends: tuple[bool, bool]) -> int:
+        pads_front, cuts_front = ends
+        return spare if (pads_front if spare > 0 else cuts_front) else 0
+
+    def disorder(ends: tuple[bool, bool]) -> int:
+        pairs, in_padding = set(), 0
+        for example, tokens, steps in compared:
+            first = first_step(steps - len(tokens), ends)
+            in_padding += not _token_at(tokens, example.position - first)
+            known: Any = [(example.position, example.given)]
+            if example.target is not None:
+                known = enumerate(_tags(example.target))
+            pairs |= {(_token_at(tokens, step - first), tag) for step, tag in known}
+        return len(pairs) + in_padding
+
+    ends = min([(False, False), (True, True), (False, True), (True, False)], key=disorder)
+    for example, tokens, steps in itertools.chain(compared, rows):
+        yield example, tokens, first_step(steps - len(tokens), ends), steps
+
+
+def _token_at(tokens: list[str], place: int) -> str:
+    return tokens[place] if 0 <= place < len(tokens) else ""
+
+
+def _tokens(value: Any) -> list[str]:
+    """One text per step. A sentence is split at its spaces."""
+    value = next(iter(value.values())) if isinstance(value, Mapping) else value
+    values = np.asarray(value, object)
+    if values.size == 1 and isinstance(values.item(), str | bytes):
+        return _text(values.item()).split()
+    # Token number 0 is padding by Keras's custom.
+    return ["" if token == 0 else _text(token) for token in values] if values.ndim == 1 else []
+
+
+def _text(token: Any) -> str:
+    return token.decode(errors="replace") if isinstance(token, bytes) else str(token)
+
+
+def _tags(target: np.ndarray) -> list[int]:
+    is_one_hot = target.ndim == 2 and target.shape[1] > 1
+    return (target.argmax(axis=1) if is_one_hot else target.ravel()).astype(int).tolist()
