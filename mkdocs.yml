@@ -13,6 +13,7 @@ nav:
   - data.md
   - scores.md
   - label-issues.md
+  - embeddings.md
   - auto.md
   - policies.md
   - which-policy.md

@@ -1,6 +1,7 @@
 """Transfer learning from a folder of images, in two phases with early stopping. Needs keras-hub.
 
-It is plain Keras but for the lines marked "kc". The report names the suspect files.
+It is plain Keras but for the lines marked "kc". It ends by naming the files with suspect labels, the
+validation files that leak, and the files that do not belong.
 """
 
 import argparse
@@ -34,9 +35,8 @@ x = layers.GlobalAveragePooling2D()(x)
 x = layers.Dropout(0.2)(x)
 model = keras.Model(inputs, layers.Dense(len(train_ds.class_names), "softmax")(x))
 
-recorder = kc.LossRecorder(
-    kc.sources.ImageFolder(options.folder, subset="training", **loading)
-)  # kc
+train_files = kc.sources.ImageFolder(options.folder, subset="training", **loading)  # kc
+recorder = kc.LossRecorder(train_files)  # kc
 callbacks = [keras.callbacks.EarlyStopping(patience=2, restore_best_weights=True), recorder]  # kc
 
 print("Training the top layer")
@@ -51,3 +51,13 @@ model.fit(train_ds, epochs=options.epochs, validation_data=val_ds, callbacks=cal
 # The record holds both phases. Its ids are file paths, so the page finds the images by itself.
 print(recorder.dynamics.label_issues().head(10).to_string())
 print("Review:", recorder.dynamics.report("runs/transfer.html"))
+
+# The trained model also judges the validation set, and compares the images themselves.
+val_files = kc.sources.ImageFolder(options.folder, subset="validation", **loading)
+print("Review:", kc.audit(model, val_files).report("runs/validation.html"))
+train, val = kc.embed(model, train_files), kc.embed(model, val_files)
+leaks, outliers = val.near_duplicates(train).query("is_duplicate"), train.outliers()
+print(f"{len(leaks)} validation images have a near duplicate in the training set.")
+print(leaks.nsmallest(10, "distance").to_string())
+print(f"{outliers['is_outlier'].sum()} training images are outliers. The strangest:")
+print(outliers.nlargest(10, "score").to_string())

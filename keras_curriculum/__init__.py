@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from keras_curriculum import lazy, policies
 from keras_curriculum.data.reading import Reading
 from keras_curriculum.dynamics import Dynamics
+from keras_curriculum.embeddings.table import Embeddings
 from keras_curriculum.errors import CurriculumWarning, RecordingError, StorageError
 from keras_curriculum.policies import pacing
 from keras_curriculum.record.agreement import agreement, average_scores
@@ -12,9 +13,11 @@ from keras_curriculum.record.score_files import load_scores, save_scores
 
 if TYPE_CHECKING:
     from keras_curriculum import layers, plots, sources
+    from keras_curriculum.analysis.audit import audit
     from keras_curriculum.analysis.batch_effects import batch_effects
     from keras_curriculum.analysis.compare import compare
     from keras_curriculum.analysis.duplicates import duplicates
+    from keras_curriculum.analysis.embed import embed
     from keras_curriculum.analysis.holdout import c_scores, holdout_losses
     from keras_curriculum.analysis.model_scores import grand_scores, teacher_scores
     from keras_curriculum.callbacks.curriculum import Curriculum
@@ -28,17 +31,20 @@ __all__ = [
     "Curriculum",
     "CurriculumWarning",
     "Dynamics",
+    "Embeddings",
     "GateSummary",
     "LossRecorder",
     "Reading",
     "RecordingError",
     "StorageError",
     "agreement",
+    "audit",
     "average_scores",
     "batch_effects",
     "c_scores",
     "compare",
     "duplicates",
+    "embed",
     "gate_scores",
     "grand_scores",
     "holdout_losses",

@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from keras_curriculum.aliases import Data
-from keras_curriculum.errors import check_count
+from keras_curriculum.embeddings.subset import worth_keeping
+from keras_curriculum.errors import check_count, check_share
 from keras_curriculum.files import PathLike
 from keras_curriculum.record.record import Record
 from keras_curriculum.review.decisions import DecisionsLike
@@ -53,6 +54,24 @@ class Dynamics(Record):
             [1, 2, 0]
         """
         return Review(self, class_names, decisions).issues
+
+    def subset(self, share: float, *, seed: int = 0) -> pd.Index:
+        """The ids of the examples most worth keeping, in the order of the data.
+
+        It leaves out those that are flagged, and favours those that the model was neither sure of
+        nor unable to learn. Each class keeps its share.
+
+        Args:
+            share: Of all examples. There are fewer if too few are not flagged.
+            seed: For the draw.
+
+        Example:
+            ```python
+            kept = dynamics.subset(0.25)
+            model.fit(x[kept], y[kept], epochs=4 * epochs)  # For the same number of steps.
+            ```
+        """
+        return self.ids[worth_keeping(self, check_share("share", share), seed)]
 
     def spot_check(
         self,

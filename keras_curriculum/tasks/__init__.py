@@ -10,9 +10,10 @@ from keras_curriculum.tasks.multi_label import MultiLabel
 from keras_curriculum.tasks.outputs import OutputFacts
 from keras_curriculum.tasks.regression import Regression
 from keras_curriculum.tasks.sequences import Sequences
+from keras_curriculum.tasks.unlabelled import Unlabelled
 
-CLASSES, LOSS_ONLY = Classes(), LossOnly()
-ALL: list[Task] = [CLASSES, Sequences(), MultiLabel(), Regression(), LOSS_ONLY]
+CLASSES, UNLABELLED, LOSS_ONLY = Classes(), Unlabelled(), LossOnly()
+ALL: list[Task] = [CLASSES, Sequences(), MultiLabel(), Regression(), UNLABELLED, LOSS_ONLY]
 
 
 def recognize(output: OutputFacts | None) -> Task:

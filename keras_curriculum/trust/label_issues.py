@@ -44,7 +44,7 @@ def _losses(record: Record) -> dict[str, np.ndarray]:
     labels, loss = record.labels.astype("int32"), record.difficulty("mean_loss").to_numpy()
     return {
         "given_label": labels,
-        "suggested_label": labels,
+        "suggested_label": record.values("rival", -1) if "rival" in record.task.fields else labels,
         "score": loss,
         "is_issue": np.zeros(len(loss), bool),
         "mean_loss": loss,

@@ -1,0 +1,1 @@
+"""Benchmarks of near duplicates, outliers, subsets and their cost."""

@@ -1,0 +1,1 @@
+"""One vector per example, and what follows from their distances. NumPy only."""
