@@ -1,7 +1,7 @@
 """Transfer learning from a folder of images, in two phases with early stopping. Needs keras-hub.
 
-It is plain Keras but for the lines marked "kc". It ends by naming the files with suspect labels, the
-validation files that leak, and the files that do not belong.
+It is plain Keras but for the lines marked "kc" and the end, which names the files with suspect
+labels, the validation files that leak, and the files that do not belong.
 """
 
 import argparse
