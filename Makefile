@@ -10,13 +10,13 @@ TORCH ?= torch==2.13.0
 KERAS_HUB ?= keras-hub-nightly tensorflow-text
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: demo docs notebook test lint test-backends test-oldest test-programs
+.PHONY: demo docs notebook test lint test-backends test-cuda test-oldest test-programs
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/quickstart.py
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n 2 --dist loadfile -m "not program"
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not program and not cuda"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -37,6 +37,9 @@ test-backends: $(VENV)/.backends
 	KERAS_BACKEND=jax $(BIN)/pytest -q -n 2 -m core tests
 	KERAS_BACKEND=torch $(BIN)/pytest -q -n 2 -m core tests
 
+test-cuda: $(VENV)/.cuda
+	PYTHONPATH=$(VENV)/cuda $(BIN)/pytest -q -n 2 -m cuda tests
+
 test-oldest: $(OLDEST)/.installed
 	$(OLDEST)/bin/pytest -q -n 2 -m core tests
 
@@ -54,6 +57,12 @@ $(VENV)/.dev: setup.cfg | $(BIN)/python
 
 $(VENV)/.backends: $(VENV)/.dev
 	$(BIN)/pip install -q "$(TORCH)"
+	touch $@
+
+# The CUDA build lists its GPU kernels on any machine.
+$(VENV)/.cuda: $(VENV)/.dev
+	$(BIN)/pip install -q --no-deps --upgrade --target $(VENV)/cuda \
+		"tensorflow==$$($(BIN)/pip show $(TENSORFLOW) | sed -n 's/^Version: //p')"
 	touch $@
 
 # Installing into a working project must upgrade nothing in it.

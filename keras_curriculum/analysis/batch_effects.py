@@ -33,6 +33,18 @@ def _restoring(model: keras.Model) -> Iterator[None]:
                 variable.assign(keras.ops.zeros_like(variable))
 
 
+def _begin_update(optimizer: keras.optimizers.Optimizer) -> int:
+    """Forgets any gradients that wait to be applied, and gives the steps that one update takes."""
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    steps = optimizer.gradient_accumulation_steps or 1
+    for variable in optimizer.variables:
+        if "gradient_accumulator" in variable.name:
+            variable.assign(keras.ops.zeros_like(variable))
+        elif variable.name == "iteration":
+            variable.assign(variable - variable % steps)
+    return steps
+
+
 def batch_effects(
     model: keras.Model,
     data: Data,
@@ -81,8 +93,9 @@ def batch_effects(
     before, effects = losses(), []
     for batch in batches:
         with _restoring(model):
-            # Not the model's own method, which in KerasHub would preprocess the batch again.
-            keras.Model.train_on_batch(model, *split(backends.current().as_tensors(batch)))
+            for _ in range(_begin_update(model.optimizer)):
+                # Not the model's own method, which in KerasHub would preprocess the batch again.
+                keras.Model.train_on_batch(model, *split(backends.current().as_tensors(batch)))
             effects.append(losses() - before)
     table = pd.DataFrame(effects).rename_axis(index="trained on", columns="measured on")
     table.attrs["batches"] = [examples.ids[batch_rows].tolist() for batch_rows in rows]

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from typing_extensions import Unpack
 
-from keras_curriculum.aliases import Batch, Data
+from keras_curriculum.aliases import Batch, Data, Nest
 from keras_curriculum.data import batches, fingerprints
 from keras_curriculum.data.examples import Examples
-from keras_curriculum.data.fingerprints.survey import survey
+from keras_curriculum.data.fingerprints.floats import as_float32
 from keras_curriculum.data.reading import Reading
 
 
@@ -24,8 +24,8 @@ def duplicates(
 ) -> pd.DataFrame:
     """Finds examples with identical inputs, in one pass and without a model.
 
-    Inputs are compared exactly, as the model would get them: after decoding and transforms, with
-    floats as `float32`, and less any zeros at their end. A near match is no match.
+    Inputs are compared by value, whatever their dtype: after decoding and transforms, with floats
+    as `float32`, and less any zeros at their end. A near match is no match.
 
     Args:
         data: Inputs, or anything that `Curriculum` takes.
@@ -37,7 +37,8 @@ def duplicates(
 
     Returns:
         One row per example, indexed by id. Those with the same input share a `group`, and
-        `labels_conflict` says whether the group's labels differ. With `other`, the column
+        `labels_conflict` says whether the group's labels differ, less any of -1.
+        With `other`, the column
         `other_ids` lists the examples there that have this input.
 
     Example:
@@ -64,16 +65,38 @@ def duplicates(
 
 def _contents(examples: Examples) -> pd.DataFrame:
     """The fingerprint of each example's input, and of its label if it has one."""
-    surveyed = examples.survey_as_served
-    if surveyed is None:
-        blocks: Iterator[Batch]
-        if examples.preparation.needs_tensorflow:
-            blocks = (batches.map_leaves(batches.dense, batch) for batch in examples.read_all())
-        else:  # Unpadded, so that an example does not depend on the others in its batch.
-            blocks = examples.source.blocks(np.arange(examples.num_examples), examples.batch_size)
-        surveyed = survey(blocks)
-    table = pd.DataFrame({"input": fingerprints.joined(surveyed.inputs)}, examples.ids)
-    table["label"] = pd.array(fingerprints.joined(surveyed.targets), "Int64")
-    if batches.split(examples.probe)[1] is None:
-        table["label"] = pd.NA
+    blocks: Iterator[Batch]
+    if examples.preparation.needs_tensorflow:
+        blocks = (batches.map_leaves(batches.dense, batch) for batch in examples.read_all())
+    else:  # Unpadded, so that an example does not depend on the others in its batch.
+        blocks = examples.source.blocks(np.arange(examples.num_examples), examples.batch_size)
+    inputs, labels = [], []
+    for x, y, _ in map(batches.split, blocks):
+        inputs.append(_by_value(x))
+        labels += [] if y is None else [_by_value(y)]
+    table = pd.DataFrame({"input": np.concatenate(inputs), "label": pd.NA}, examples.ids)
+    if labels:
+        table["label"] = _label_values(np.concatenate(labels), examples)
     return table
+
+
+def _label_values(by_value: np.ndarray, examples: Examples) -> pd.arrays.IntegerArray:
+    """One-hot and sparse classes compare alike. A withheld label, -1 or NaN, is missing."""
+    unlabelled, nan, zero, one = _by_value(np.array([-1, np.nan, 0, 1]))
+    is_missing, classes = by_value == nan, examples.labels()
+    is_two_signs = set(by_value.tolist()) == {unlabelled, one}
+    if classes is not None and not is_two_signs:
+        is_missing |= (classes < 0) & np.isin(by_value, (unlabelled, zero))
+        by_value = np.where(classes < 0, by_value, _by_value(classes))
+    return pd.arrays.IntegerArray(by_value, is_missing)
+
+
+def _by_value(part: Nest) -> np.ndarray:
+    """Fingerprints that equal values share, whatever their dtypes."""
+    floats, rests = [], []
+    for leaf in map(fingerprints.as_numbers, batches.leaves_of(part)):
+        floats.append(as_float32(leaf) + np.float32(0))  # The sum turns -0 into 0.
+        # What a large whole number loses as a float. Zeros add nothing to a fingerprint.
+        is_wide = leaf.dtype.kind in "iu" and leaf.dtype.itemsize >= 4
+        rests.append(np.where(abs(floats[-1]) < 2**24, 0, leaf) if is_wide else np.zeros(len(leaf)))
+    return fingerprints.joined(fingerprints.halves_of(floats, rests))

@@ -47,7 +47,9 @@ class EpochRunner:
         step = RecordedStep(scorer.measurer, scorer.weigher, selection, short_fingerprints=True)
         self._backend = backend = backends.current()(step, selector.size)
         self._has_checked = self.is_mid_epoch = False
-        self.patch = TrainFunctionPatch(backend, self, self._after_execution, on_removal)
+        self.patch = TrainFunctionPatch(
+            scorer.model, backend, self, self._after_execution, on_removal
+        )
 
     def begin_epoch(self, plan: Plan, context: Context) -> None:
         order = self._selector.arrange(plan.rows, context.rng)

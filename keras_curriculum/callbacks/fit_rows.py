@@ -32,7 +32,7 @@ class FitRows:
         self._interval = self._executions_left = 1
         self._epoch: int | None = None
         self._collected: list[Fields] = []
-        self.patch = TrainFunctionPatch(self._backend, self, self._after_execution)
+        self.patch = TrainFunctionPatch(measurer.model, self._backend, self, self._after_execution)
 
     def begin_epoch(self, epoch: int) -> None:
         if epoch != self._epoch:

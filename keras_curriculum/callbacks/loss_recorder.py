@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from typing_extensions import Unpack
 
-from keras_curriculum.aliases import Data, Fields
+from keras_curriculum.aliases import Batch, Data, Fields
 from keras_curriculum.callbacks.base import Logs, RecordingCallback, describe_run
+from keras_curriculum.callbacks.data_check import DataCheck
 from keras_curriculum.callbacks.fit_rows import SPARE_ROWS, FitRows
 from keras_curriculum.callbacks.row_matching import RowMatcher
 from keras_curriculum.data import batches, fingerprints
@@ -35,6 +36,8 @@ class LossRecorder(RecordingCallback):
         data: The examples, in an order that stays the same; anything that `Curriculum` takes.
         batch_size: For inference. By default that of `fit`, or else 32.
         inference: Whether to score all rows by inference, and leave the training step alone.
+        check_data: Whether to refuse examples that are prepared otherwise than `fit`'s, as when
+            the pipeline's scaling is missing from `transform`.
         class_names: A name for each class, for TensorBoard and reports.
         loss: A per-example loss to record in place of the compiled one.
         output: The name or position of the output whose labels to judge, if there are several.
@@ -61,6 +64,7 @@ class LossRecorder(RecordingCallback):
         batch_size: int | None = None,
         *,
         inference: bool = False,
+        check_data: bool = True,
         class_names: Sequence[str] | None = None,
         loss: Any = None,
         output: str | int | None = None,
@@ -73,48 +77,64 @@ class LossRecorder(RecordingCallback):
         examples = Examples(data, size, **reading)
         super().__init__(examples, describe_run(examples, class_names), log_dir, save_dir, name)
         self._batch_size, self._settings, self._inference = batch_size, (loss, output), inference
+        self._checks_data = check_data
         self._matcher: RowMatcher | None = None
         self._fit_rows: FitRows | None = None
+        self._patch: TrainFunctionPatch | None = None
 
     def on_train_begin(self, logs: Logs = None) -> None:
         super().on_train_begin(logs)
         self._make_scorer()
         self._scorer.refuse_missing_inputs()
-        self._fit_rows = None
+        self._fit_rows = self._patch = None
 
     def _make_scorer(self) -> None:
         num_rows = self._examples.num_examples + SPARE_ROWS
         self._scorer = Scorer(self.model, self._examples, *self._settings, num_rows=num_rows)
+        self._matcher = self._matcher or RowMatcher(self.model, self._examples)
+        self._check = DataCheck(self._scorer, self._matcher)
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
         with self._cleaning_up_after_errors():
             super().on_epoch_begin(epoch, logs)
-            was_compiled_again = self._fit_rows and not self._fit_rows.patch.is_in_place
-            if was_compiled_again:
-                self._make_scorer()
-            self._fit_rows = self._find_fit_rows()
+            if distribution.has_visible_step():
+                self._attach()
             if self._fit_rows:
-                self._matcher = self._matcher or RowMatcher(self.model, self._examples)
                 self._fit_rows.begin_epoch(epoch)
 
-    def _find_fit_rows(self) -> FitRows | None:
-        """None where the step is not ours to watch: a `Curriculum` has it, for one."""
-        if self._inference or not distribution.has_visible_step():
-            return None
+    def _attach(self) -> None:
+        """Measures in the step, unless it is not ours to watch: a `Curriculum` has it, for one."""
+        if self._patch and self._patch.is_in_place:
+            return
+        if self._patch:  # A callback has compiled the model again.
+            self._make_scorer()
         patch = TrainFunctionPatch.of_this_fit(self.model)
-        if patch is None:
-            return FitRows(self._scorer.measurer, self._settings, self._examples.num_examples)
+        if not self._inference and (patch is None or patch.owner is None):
+            size = self._examples.num_examples
+            patch = FitRows(self._scorer.measurer, self._settings, size).patch
+        self._patch = patch = patch or TrainFunctionPatch(self.model)
         is_shared = isinstance(patch.owner, FitRows) and patch.owner.settings == self._settings
-        return patch.owner if is_shared else None
+        self._fit_rows = patch.owner if is_shared and not self._inference else None
+        if self._checks_data:
+            patch.listeners.append(self._check_batch)
+
+    def _check_batch(self, batch: Batch) -> bool:
+        wants_more = self._check.note(batch)
+        # Only a patch that records can save JAX's weights from an error inside the step.
+        if not wants_more and self._patch and self._patch.owner:
+            self._check.require_same_scale()
+        return wants_more
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         with self._cleaning_up_after_errors():
-            self._keeper.append(self._measure(epoch))
+            arrived = self._fit_rows.of_epoch() if self._fit_rows else {}
+            distribution.check_model(self.model)  # On JAX, asking for it updates its weights.
+            self._check.after_epoch(len(arrived.get("loss", ())))
+            self._keeper.append(self._measure(epoch, arrived))
         super().on_epoch_end(epoch, logs)
 
-    def _measure(self, epoch: int) -> Epoch:
+    def _measure(self, epoch: int, arrived: Fields) -> Epoch:
         size, fit_rows = self._examples.num_examples, self._fit_rows
-        arrived = fit_rows.of_epoch() if fit_rows else {}
         first, counts = np.full(size, -1), np.zeros(size, int)
         if arrived and self._matcher:
             first, counts = self._matcher.match(fingerprints.joined(arrived.pop("fingerprint")))
@@ -135,9 +155,9 @@ class LossRecorder(RecordingCallback):
         return built
 
     def _remove_patch(self) -> None:
-        if self._fit_rows:
-            self._fit_rows.patch.remove()
-        self._fit_rows = None
+        if self._patch:
+            self._patch.remove()
+        self._fit_rows = self._patch = None
 
 
 def _class_weights(arrived: Fields, labels: np.ndarray) -> np.ndarray:

@@ -65,7 +65,8 @@ class RecordKeeper:
             raise StorageError(
                 f"The record {place}holds {len(epochs)} epochs, and this `fit` starts another "
                 f"model at epoch 0. To resume, load the weights and pass `initial_epoch="
-                f"{following}`, or use `BackupAndRestore`. For a new run, make a new callback"
+                f"{following}`, or use `BackupAndRestore`, with `delete_checkpoint=False` if "
+                "another `fit` follows. For a new run, make a new callback"
                 + (" with another `save_dir`." if self._is_stored else ".")
             )
         if first_epoch > following and first_epoch != len(epochs):

@@ -25,6 +25,10 @@ class RowMatcher:
         self._place_in_group = np.empty(len(known), "int32")
         self._place_in_group[order] = np.arange(len(known)) - np.repeat(starts, self._sizes)
 
+    def count_known(self, arrived: np.ndarray) -> int:
+        """How many different examples are among these rows."""
+        return int(np.count_nonzero(fingerprints.find(self._distinct, np.unique(arrived)) >= 0))
+
     def match(self, arrived: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each example: where it first arrived, or -1; and how often it was trained on.
 

@@ -78,6 +78,14 @@ def read_ahead(blocks: Iterator[Nest]) -> Iterator[Nest]:
             yield block
 
 
+def on_host(leaf: Any) -> Any:
+    """A dense tensor as NumPy, and anything else as it is."""
+    is_dense = not type(leaf).__name__.startswith(("Ragged", "Sparse", "BCOO"))
+    if not (is_dense and keras.ops.is_tensor(leaf)) or getattr(leaf, "is_sparse", False):
+        return leaf
+    return keras.ops.convert_to_numpy(leaf)
+
+
 def dense(leaf: Any) -> np.ndarray:
     """A tensor of tf.data as NumPy. Ragged and sparse ones are filled up with zeros."""
     kind = type(leaf).__name__

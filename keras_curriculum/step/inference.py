@@ -31,13 +31,8 @@ def model_batches(model: keras.Model, examples: Examples, rows: Rows, size: int)
     for batch in examples.read(rows, size):
         if has_preprocessor(model):
             parts = (keras.tree.map_structure(_as_python_text, p) for p in batches.split(batch))
-            batch = batches.map_leaves(_on_host, model.preprocess_samples(*parts))
+            batch = batches.map_leaves(batches.on_host, model.preprocess_samples(*parts))
         yield batch
-
-
-def _on_host(leaf: Any) -> Any:
-    is_dense = keras.ops.is_tensor(leaf) and "Ragged" not in type(leaf).__name__
-    return keras.ops.convert_to_numpy(leaf) if is_dense else leaf
 
 
 def rows_per_pass(model: keras.Model, examples: Examples, batch_size: int | None = None) -> int:

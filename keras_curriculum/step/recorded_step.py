@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
-from keras import ops
 
 from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
 from keras_curriculum.data.batches import leaves_of, split
 from keras_curriculum.errors import RecordingError
 from keras_curriculum.policies.base import StepRule
 from keras_curriculum.step.backends.base import Backend
+from keras_curriculum.step.device_ops import ops
 from keras_curriculum.step.hooks.watcher import Watcher
 from keras_curriculum.step.measuring.measurer import Measurer
 from keras_curriculum.step.targets import towards_targets
@@ -124,8 +124,8 @@ class RecordedStep:
             loss = ops.where(fields["has_loss"], loss, math.nan)
         (all_losses, batch, planned), start = backend.from_all_devices((loss, batch, planned))
         best = self.selection.best(all_losses, planned)
-        marks = ops.scatter(best[:, None], ops.ones_like(best), ops.shape(all_losses))
-        is_chosen = marks[start : start + ops.shape(loss)[0]] > 0
+        own = ops.arange(ops.shape(loss)[0], dtype="int32") + ops.cast(start, "int32")
+        is_chosen = ops.any(own[:, None] == best, axis=1)
         return is_chosen, *backend.own_share((batch, planned), best)
 
     def _unseen(self, backend: Backend) -> Fields:

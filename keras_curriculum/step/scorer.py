@@ -102,14 +102,16 @@ class Scorer:
     def refuse_missing_inputs(self) -> None:
         """A NaN among the inputs is an error, unless the model deals with it."""
         source, examples = self.examples.source, self.examples
-        if (row := source.survey.first_nan_row) is None or self.measurer.choice is None:
+        if not len(source.survey.nan_rows) or self.measurer.choice is None:
             return
-        own = np.flatnonzero(np.arange(source.num_examples)[examples.in_source(slice(None))] == row)
-        if len(own) and np.isinf(self.score(own)["loss"][0]):
+        in_source = np.arange(source.num_examples)[examples.in_source(slice(None))]
+        rows = np.flatnonzero(np.isin(in_source, source.survey.nan_rows))
+        own = rows[np.isinf(self.score(rows)["loss"])][:1] if len(rows) else rows
+        if len(own):
             raise RecordingError(
                 f"Example {examples.ids[own].tolist()[0]!r} has a missing value (NaN) in "
-                f"{source.describe_nan(row)}, so its loss is NaN, and one step on it would ruin "
-                "the model. Fill in or drop missing values (`fillna`, `dropna`)."
+                f"{source.describe_nan(in_source[own[0]])}, so its loss is NaN, and one step on it "
+                "would ruin the model. Fill in or drop missing values (`fillna`, `dropna`)."
             )
 
     def observe(self, rows: Rows, step_result: Any = None, batch_size: int | None = None) -> Fields:

@@ -1,10 +1,11 @@
 """Trains on a plan's targets, through a loss that knows only the given label."""
 
 import keras
-from keras import ops
 
 from keras_curriculum.aliases import Fields, Nest, Tensor
+from keras_curriculum.step.device_ops import ops
 from keras_curriculum.step.measuring.heads import given_classes, has_one_unit
+from keras_curriculum.step.measuring.losses import has_own_compute_loss
 from keras_curriculum.step.measuring.measurer import Measurer
 from keras_curriculum.step.measuring.readout import class_logits
 
@@ -17,7 +18,7 @@ def can_take_targets(measurer: Measurer) -> bool:
         and measurer.task.takes_targets
         and "crossentropy" in head.kind.builtin
         and None not in (head.output, head.target)
-        and type(measurer.model).compute_loss is keras.Model.compute_loss
+        and not has_own_compute_loss(measurer.model)
     )
 
 

@@ -6,10 +6,10 @@ This happens inside the step, since only there is it known what shape each loss 
 from collections.abc import Mapping
 
 import keras
-from keras import ops
 
 from keras_curriculum.aliases import Batch, Nest, Tensor
 from keras_curriculum.data.batches import leaves_of, split
+from keras_curriculum.step.device_ops import ops
 from keras_curriculum.step.measuring.heads import is_per_position, lined_up
 from keras_curriculum.step.measuring.measurer import HeadFacts, Measurer
 

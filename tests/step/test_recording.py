@@ -149,8 +149,8 @@ def test_the_loss_is_recorded_as_compiled(loss, by_hand):
     assert_allclose(record(model, (X, ONE_HOT)).loss[0], by_hand(logits(model, X)), rtol=1e-4)
 
 
-def test_a_scalar_loss_is_refused_and_another_can_be_recorded():
-    model = linear_model(loss=lambda y, p: keras.ops.mean((y - p) ** 2))
+def test_a_loss_that_needs_other_rows_is_refused_and_another_can_be_recorded():
+    model = linear_model(loss=lambda y, p: keras.ops.mean(keras.ops.var(y - p, axis=0)))
     with pytest.raises(kc.RecordingError, match="one value per example"):
         record(model, (X, ONE_HOT))
     expected = np.mean((ONE_HOT - logits(model, X)) ** 2, axis=1)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import keras
 import numpy as np
 
 from keras_curriculum.aliases import Batch
@@ -19,7 +18,7 @@ class Survey:
         short: Each row's short fingerprint.
         digest: One name for the whole content, sample weights included.
         has_wide_integers: Whether JAX or PyTorch may change a value on its way into the step.
-        first_nan_row: The first row with a NaN among its inputs.
+        nan_rows: The rows with a NaN among its inputs.
     """
 
     inputs: np.ndarray
@@ -27,7 +26,7 @@ class Survey:
     short: np.ndarray
     digest: str
     has_wide_integers: bool
-    first_nan_row: int | None
+    nan_rows: np.ndarray
 
     @property
     def rows(self) -> np.ndarray:
@@ -39,7 +38,7 @@ def survey(blocks: Iterable[Batch]) -> Survey:
     """Reads blocks of NumPy arrays. A part that is None is passed over."""
     # Small arrays kept between large blocks would stop the blocks' memory from being reused.
     found, short = [bytearray(), bytearray(), bytearray()], bytearray()
-    has_wide_integers, first_nan_row, start = False, None, 0
+    has_wide_integers, nan_rows, start = False, [np.zeros(0, "int64")], 0
     for block in blocks:
         x, y, *rest = (*block, None) if isinstance(block, tuple) else (block, None)
         size = count_rows(block)
@@ -52,12 +51,19 @@ def survey(blocks: Iterable[Batch]) -> Survey:
         if x_numbers or y_numbers:
             short.extend(fingerprints.halves_of(x_numbers, y_numbers, short=True).tobytes())
         has_wide_integers |= any(map(fingerprints.has_wide_integers, leaves_of((x, y))))
-        for leaf in keras.tree.flatten(x) if first_nan_row is None else ():
-            if leaf is not None and leaf.dtype.kind == "f" and np.isnan(leaf.max(initial=0)):
-                first_nan_row = start + int(np.nonzero(np.isnan(leaf))[0][0])
+        for leaf in x_numbers:
+            if leaf.dtype.kind == "f" and np.isnan(leaf.max(initial=0)):
+                nan_rows.append(
+                    start + np.flatnonzero(np.isnan(leaf).reshape(size, -1).any(axis=1))
+                )
         start += size
     inputs, targets, others = (np.frombuffer(part, "int32").reshape(-1, 2) for part in found)
     digest = fingerprints.digest([inputs, targets, others])
     return Survey(
-        inputs, targets, np.frombuffer(short, "int32"), digest, has_wide_integers, first_nan_row
+        inputs,
+        targets,
+        np.frombuffer(short, "int32"),
+        digest,
+        has_wide_integers,
+        np.unique(np.concatenate(nan_rows)),
     )

@@ -1,6 +1,7 @@
 """A selector's epochs as a `tf.data.Dataset`."""
 
 import functools
+import importlib.util
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -79,7 +80,15 @@ class _Planned(tf.data.Dataset):
         That becomes a part of our pipeline, so that the check of the plan sees its results.
         """
         if getattr(map_func, "__name__", "") == "preprocess_samples":
-            return _build(self.selector, map_func)
+            try:
+                return _build(self.selector, map_func)
+            except (AttributeError, ImportError) as error:
+                if importlib.util.find_spec("tensorflow_text"):
+                    raise
+                raise ImportError(
+                    "A `Curriculum` runs the task's preprocessor inside tf.data, where KerasHub's "
+                    "tokenizers need `tensorflow-text`. Install it, or record with `LossRecorder`."
+                ) from error
         return super().map(map_func, *args, **kwargs)
 
     def __iter__(self) -> Iterator[Batch]:

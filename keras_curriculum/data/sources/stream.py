@@ -1,7 +1,7 @@
 """A `tf.data.Dataset` as a source. It can only be read from the start, in its own order."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -43,20 +43,22 @@ _FOLDER_RESHUFFLES = (
 def looks_batched(dataset: tf.data.Dataset, batch_size: int | None) -> bool:
     """Decides by the shapes, and refuses to guess where both readings are likely."""
     shapes = [spec.shape for spec in tf.nest.flatten(dataset.element_spec)]
-    if any(shape.rank == 0 for shape in shapes):
+    if (
+        any(shape.rank == 0 for shape in shapes)
+        or dataset.cardinality() == tf.data.INFINITE_CARDINALITY
+    ):
         return False
-    head = map_whole(
-        dataset.take(4), lambda parts: [tf.shape(a)[0] for a in tf.nest.flatten(parts)]
-    )
-    lengths = [set(map(int, element)) for element in head.as_numpy_iterator()]
-    if not lengths or any(len(sizes) > 1 for sizes in lengths):
+    measured = map_whole(dataset, lambda parts: [tf.shape(a) for a in tf.nest.flatten(parts)])
+    head = list(measured.take(4).as_numpy_iterator())
+    if not head or any(len({shape[0] for shape in element}) > 1 for element in head):
         return False
-    sizes = [sizes.pop() for sizes in lengths]
+    sizes = [element[0][0] for element in head]
     ranks = {shape.rank for shape in shapes}
     has_label_vector = 1 in ranks and len(ranks) > 1
     if all(shape.rank is None or shape[0] is None for shape in shapes):
         full = sizes if len(sizes) == 4 else sizes[:-1] or sizes
-        if len(set(full)) == 1 and (full[0] == batch_size or has_label_vector or len(sizes) == 1):
+        is_likely = full[0] == batch_size or has_label_vector or len(sizes) == 1
+        if len(set(full)) == 1 and (is_likely or _has_horizon(head[0]) or _ends_short(measured)):
             return True
     elif has_label_vector == (sizes[0] == batch_size):
         return has_label_vector
@@ -65,6 +67,17 @@ def looks_batched(dataset: tf.data.Dataset, batch_size: int | None) -> bool:
         "batches or single examples. Say so: `keras_curriculum.sources.Stream(dataset, "
         "batched=True)`, or `batched=False`."
     )
+
+
+def _has_horizon(shapes: Sequence[np.ndarray]) -> bool:
+    """Windows and their targets differ in length. An image and its mask would not."""
+    return max(map(len, shapes)) > 2 and len({tuple(shape[:2]) for shape in shapes}) > 1
+
+
+def _ends_short(shapes: tf.data.Dataset) -> bool:
+    """Whether all elements have one length, but for a shorter last one."""
+    *sizes, last = (element[0][0] for element in shapes.as_numpy_iterator())
+    return len(set(sizes)) == 1 and last < sizes[0]
 
 
 class Stream(Source):

@@ -10,7 +10,6 @@ from keras import ops
 
 from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
 from keras_curriculum.data.batches import dense, map_leaves
-from keras_curriculum.step.hooks.watcher import Watcher
 
 
 class Inference(Protocol):
@@ -32,7 +31,7 @@ class Backend:
     """
 
     sees_loss_inputs = runs_from_python = True
-    watcher: Watcher
+    watcher: Any
 
     def __init__(self, step: Any, capacity: int) -> None:
         self.step, self.model, self.capacity = step, step.measurer.model, capacity
@@ -49,6 +48,11 @@ class Backend:
     def collect(self) -> Fields:
         """The fields of the rows since the last call, as NumPy arrays. Empty if there were none."""
         raise NotImplementedError
+
+    @staticmethod
+    def local_part(batch: Batch) -> Batch:
+        """Some rows of a batch that may be spread over devices."""
+        return batch
 
     def fingerprints(self, x: Nest, y: Nest, short: bool) -> Tensor:
         raise NotImplementedError
@@ -81,9 +85,9 @@ class Backend:
         return contextlib.nullcontext()
 
     @staticmethod
-    def fused(function: Callable[..., Any]) -> Callable[..., Any]:
-        """A function of large tensors, with its operations fused if the step's are not anyway."""
-        return function
+    def gradient(model: keras.Model, function: Callable[[Tensor], Tensor], at: Tensor) -> Tensor:
+        """Of a function that gives one number, and may use the model's variables."""
+        raise NotImplementedError
 
     @staticmethod
     def as_tensors(batch: Batch) -> Batch:

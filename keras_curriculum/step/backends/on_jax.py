@@ -55,7 +55,7 @@ class JaxBackend(Backend):
         # A custom step may call the model in a loop of its own, from which no value can be kept.
         is_keras_step = type(model).train_step is keras.Model.train_step
         self.watcher = self.step.make_watcher(keeps_logits=is_keras_step, keeps_masks=True)
-        self._packer = Packer(_bits_of)
+        self._packer = Packer(jax.lax.bitcast_convert_type, "int32")
         self._tables: list[Tensor] = []
         takes_filling_off = self.step.weigher is not None and distribution.is_data_parallel()
 
@@ -100,8 +100,25 @@ class JaxBackend(Backend):
     def fingerprints(self, x: Nest, y: Nest, short: bool) -> Tensor:
         return DeviceArithmetic(_bits_of).halves_of(x, y, short=short)
 
+    @staticmethod
+    def local_part(batch: Batch) -> Batch:
+        def local(leaf: Tensor) -> Tensor:
+            return leaf if getattr(leaf, "is_fully_addressable", True) else leaf.addressable_data(0)
+
+        return map_leaves(local, batch)
+
     def own_share(self, values: Nest, rows: Tensor) -> Nest:
         return map_leaves(lambda leaf: _laid_out(leaf[rows], by_row=True), values)
+
+    @staticmethod
+    def gradient(model: keras.Model, function: Callable[[Tensor], Tensor], at: Tensor) -> Tensor:
+        values = [(v, v.value) for v in (*model.variables, *model.metrics_variables)]
+
+        def isolated(value: Tensor) -> Tensor:
+            with keras.StatelessScope(values):  # What it assigns must not leave its trace.
+                return function(value)
+
+        return jax.grad(isolated)(at)
 
     def rescue_weights(self) -> None:
         # During `fit` the variables are empty, and each step uses up the state before it.

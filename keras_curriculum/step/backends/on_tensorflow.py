@@ -13,6 +13,7 @@ from keras_curriculum.data import fingerprints
 from keras_curriculum.data.batches import leaves_of, map_leaves
 from keras_curriculum.data.fingerprints.on_device import DeviceArithmetic
 from keras_curriculum.data.tf_data import densified
+from keras_curriculum.step import tensorflow_ops
 from keras_curriculum.step.backends.base import Backend, Inference
 from keras_curriculum.step.backends.packing import Packer
 from keras_curriculum.step.hooks.substitution import replaced
@@ -20,6 +21,15 @@ from keras_curriculum.step.hooks.substitution import replaced
 
 def _bits_of(floats: Tensor) -> Tensor:
     return tf.bitcast(floats, tf.int32)
+
+
+def has_gpu() -> bool:
+    return bool(tf.config.list_logical_devices("GPU"))
+
+
+def _with_known_rank(leaf: Tensor) -> Tensor:
+    is_known = tf.TensorShape(leaf.shape).rank is not None
+    return leaf if is_known else tf.reshape(leaf, [tf.shape(leaf)[0], -1])
 
 
 def _once_for_all_replicas(function: Callable[[Nest], Any], values: Nest) -> Any:
@@ -48,7 +58,8 @@ def _first_own_row(values: Nest) -> Any:
 class TensorFlowBackend(Backend):
     def make_train_function(self) -> Callable[..., Any]:
         self.watcher = self.step.make_watcher(by_thread=True)
-        self._packer = Packer(_bits_of)
+        # TensorFlow keeps an `int32` variable on the host, where a GPU step cannot write to it.
+        self._packer = Packer(tf.bitcast, "uint32")
         self._table: tf.Variable | None = None
         # The rows since the epoch began, and how many of them have been collected.
         self._written, self._collected = (tf.Variable(0, False, dtype=tf.int64) for _ in range(2))
@@ -88,8 +99,8 @@ class TensorFlowBackend(Backend):
     def _read_planned(self, batch: Batch) -> Fields:
         if not self._planned:
             return {}
-        start = tf.cast(self._written, tf.int32) + _first_own_row(batch)
-        positions = tf.minimum(start + tf.range(_count_rows(batch)), self.capacity - 1)
+        start = self._written + tf.cast(_first_own_row(batch), tf.int64)
+        positions = tf.minimum(start + tensorflow_ops.arange(_count_rows(batch)), self.capacity - 1)
         return {name: tf.gather(values, positions) for name, values in self._planned.items()}
 
     def _write(self, rows: Tensor) -> None:
@@ -97,11 +108,11 @@ class TensorFlowBackend(Backend):
         if self._table is None:
             with tf.init_scope():
                 self._table = tf.Variable(
-                    tf.zeros((self.capacity + 1, rows.shape[1]), tf.int32), False
+                    tf.zeros((self.capacity + 1, rows.shape[1]), rows.dtype), False
                 )
-        size = tf.shape(rows, tf.int64)[0]
+        size = tf.cast(_count_rows(rows), tf.int64)
         start = self._written.assign_add(size) - size - self._collected
-        places = tf.minimum(start + tf.range(size), self.capacity)
+        places = tf.minimum(start + tensorflow_ops.arange(_count_rows(rows)), self.capacity)
         self._table.scatter_update(tf.IndexedSlices(rows, places))
 
     def collect(self) -> Fields:
@@ -115,7 +126,9 @@ class TensorFlowBackend(Backend):
     def fingerprints(self, x: Nest, y: Nest, short: bool) -> Tensor:
         inputs, targets = (list(map(densified, leaves_of(part))) for part in (x, y))
         if self._fingerprints_in_graph([*inputs, *targets], short):
-            return DeviceArithmetic(_bits_of).halves_of(inputs, targets, short=short)
+            ops = tensorflow_ops if has_gpu() and not self.model.jit_compile else keras.ops
+            parts = map_leaves(_with_known_rank, (inputs, targets))
+            return DeviceArithmetic(_bits_of, ops).halves_of(*parts, short=short)
         count = len(inputs)
         halves = tf.numpy_function(
             lambda *leaves: fingerprints.halves_of(leaves[:count], leaves[count:], short=short),
@@ -129,9 +142,9 @@ class TensorFlowBackend(Backend):
     def _fingerprints_in_graph(self, leaves: list[Tensor], short: bool) -> bool:
         """Or else in NumPy, which takes a sixth of the time of many unfused operations."""
         dtypes = {tf.as_dtype(leaf.dtype) for leaf in leaves}
-        if tf.string in dtypes or any(tf.TensorShape(leaf.shape).rank is None for leaf in leaves):
+        if tf.string in dtypes:
             return False
-        if self.model.jit_compile or tf.config.list_logical_devices("GPU"):
+        if self.model.jit_compile or has_gpu():
             return True
         # Other floats need a cast, in which TensorFlow would round the tiniest to 0.
         return short and all(dtype == tf.float32 or dtype.is_integer for dtype in dtypes)
@@ -150,8 +163,18 @@ class TensorFlowBackend(Backend):
     outside_tracing = staticmethod(tf.init_scope)
 
     @staticmethod
-    def fused(function: Callable[..., Any]) -> Callable[..., Any]:
-        return tf.function(function, jit_compile=True, autograph=False, reduce_retracing=True)
+    def gradient(model: keras.Model, function: Callable[[Tensor], Tensor], at: Tensor) -> Tensor:
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(at)
+            total = function(at)
+        return tf.convert_to_tensor(tape.gradient(total, at, unconnected_gradients="zero"))
+
+    @staticmethod
+    def local_part(batch: Batch) -> Batch:
+        def local(leaf: Any) -> Any:
+            return leaf.values[0] if isinstance(leaf, tf.distribute.DistributedValues) else leaf
+
+        return tf.nest.map_structure(local, batch)
 
     @staticmethod
     def as_tensors(batch: Batch) -> Batch:

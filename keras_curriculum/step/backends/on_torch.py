@@ -48,6 +48,15 @@ class TorchBackend(Backend):
         arrays = ([leaf.numpy() for leaf in part] for part in parts)
         return torch.from_numpy(fingerprints.halves_of(*arrays, short=short))
 
+    @staticmethod
+    def gradient(model: keras.Model, function: Callable[[Tensor], Tensor], at: Tensor) -> Tensor:
+        with torch.enable_grad():
+            total = function(at := at.detach().requires_grad_())
+            found = (
+                torch.autograd.grad(total, at, allow_unused=True) if total.requires_grad else [None]
+            )
+        return torch.zeros_like(at) if found[0] is None else found[0]
+
     def without_gradients(self) -> contextlib.AbstractContextManager[Any]:
         return torch.no_grad()
 

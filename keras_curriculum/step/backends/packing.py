@@ -1,4 +1,4 @@
-"""Named fields as one `int32` matrix, since each separate output of a step costs time."""
+"""Named fields as one matrix of 32-bit words, since each separate output of a step costs time."""
 
 import math
 from collections.abc import Callable
@@ -14,11 +14,12 @@ class Packer:
     """Floats travel as their bits, so every value comes back exactly.
 
     Args:
-        bits_of: Reads a `float32` tensor as `int32`.
+        bitcast: The backend's function that reads a tensor's bits as another dtype.
+        dtype: Of the words.
     """
 
-    def __init__(self, bits_of: Callable[[Tensor], Tensor]) -> None:
-        self._bits_of = bits_of
+    def __init__(self, bitcast: Callable[[Tensor, str], Tensor], dtype: str) -> None:
+        self._bitcast, self._dtype = bitcast, dtype
         self._layout: dict[str, tuple[str, tuple[int, ...]]] = {}
 
     def pack(self, fields: Fields) -> Tensor:
@@ -28,16 +29,16 @@ class Packer:
             self._layout[name] = dtype, shape
             is_float = "float" in dtype
             words = (
-                self._bits_of(ops.cast(values, "float32"))
+                self._bitcast(ops.cast(values, "float32"), self._dtype)
                 if is_float
-                else ops.cast(values, "int32")
+                else ops.cast(values, self._dtype)
             )
             columns.append(words if len(shape) == 1 else ops.reshape(words, (-1, math.prod(shape))))
         return ops.concatenate(columns, axis=1)
 
     def unpack(self, table: np.ndarray) -> Fields:
         fields, start = {}, 0
-        by_column = np.asfortranarray(table)  # NumPy is slow to reduce along a short last axis.
+        by_column = np.asfortranarray(table.view("int32"))  # Reducing a short last axis is slow.
         for name, (dtype, shape) in self._layout.items():
             words = by_column[:, start : start + math.prod(shape)].reshape(len(table), *shape)
             fields[name] = (

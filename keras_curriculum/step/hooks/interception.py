@@ -15,8 +15,9 @@ from keras_curriculum.step.hooks.substitution import replaced
 
 Handler = Callable[[keras.losses.Loss, Nest, Nest, Tensor], Tensor]
 
-_KERAS_CALL, _KERAS_PENALTIES = keras.losses.Loss.__call__, keras.Model.losses
+keras_call, _KERAS_PENALTIES = keras.losses.Loss.__call__, keras.Model.losses
 _handlers: dict[int, Handler | None] = {}
+_num_penalties: dict[int, int] = {}
 _installed, _lock = contextlib.ExitStack(), threading.Lock()
 
 
@@ -25,7 +26,7 @@ def _call(
 ) -> Tensor:
     thread = threading.get_ident()
     if (handler := _handlers.get(thread)) is None:
-        return _KERAS_CALL(loss, y_true, y_pred, sample_weight)
+        return keras_call(loss, y_true, y_pred, sample_weight)
     _handlers[thread] = None  # A loss that calls other losses gets what they always give.
     try:
         return handler(loss, y_true, y_pred, sample_weight)
@@ -34,21 +35,27 @@ def _call(
 
 
 def _penalties(model: keras.Model) -> list[Tensor]:
-    return [] if threading.get_ident() in _handlers else _KERAS_PENALTIES.fget(model)
+    count = _num_penalties.get(threading.get_ident())
+    return (
+        _KERAS_PENALTIES.fget(model)
+        if count is None
+        else [keras.ops.zeros(()) for _ in range(count)]
+    )
 
 
 @contextlib.contextmanager
-def intercepting(handler: Handler) -> Iterator[None]:
-    """Calls to any loss go to `handler`, and models have no regularizers and no `add_loss`."""
+def intercepting(handler: Handler, num_penalties: int) -> Iterator[None]:
+    """Calls to any loss go to `handler`, and a model's `losses` are that many zeros."""
+    thread = threading.get_ident()
     with _lock:
         if not _handlers:
             _installed.enter_context(replaced(keras.losses.Loss, __call__=_call))
             _installed.enter_context(replaced(keras.Model, losses=property(_penalties)))
-        _handlers[threading.get_ident()] = handler
+        _handlers[thread], _num_penalties[thread] = handler, num_penalties
     try:
         yield
     finally:
         with _lock:
-            del _handlers[threading.get_ident()]
+            del _handlers[thread], _num_penalties[thread]
             if not _handlers:
                 _installed.close()

@@ -1,8 +1,13 @@
 """Puts our train function on the model for one `fit`, and sees that it never outstays it."""
 
+import itertools
+import sys
 from collections.abc import Callable
 from typing import Any
 
+import keras
+
+from keras_curriculum.aliases import Batch
 from keras_curriculum.step.backends.base import Backend
 
 
@@ -11,42 +16,63 @@ class TrainFunctionPatch:
     exception passes through it, and when it finds that a later `fit` is calling.
 
     Args:
+        backend: Makes the recording function. None leaves the step as it is.
         owner: Whoever made it, for other callbacks of the same `fit` to find.
         after_execution: Is called with the result of every call, which runs one step or several.
+
+    Attributes:
+        listeners: Each is shown `fit`'s next batches, until it returns False.
     """
 
     def __init__(
         self,
-        backend: Backend,
-        owner: Any,
-        after_execution: Callable[[Any], None],
+        model: keras.Model,
+        backend: Backend | None = None,
+        owner: Any = None,
+        after_execution: Callable[[Any], None] = lambda result: None,
         on_removal: Callable[[], None] = lambda: None,
     ) -> None:
-        self.owner, self._on_removal = owner, on_removal
-        self._model = model = backend.model
+        self._model, self.owner, self._on_removal = model, owner, on_removal
+        self.listeners: list[Callable[[Batch], bool]] = []
         if (earlier := getattr(model.train_function, "patch", None)) is not None:
+            self.listeners = earlier.listeners if earlier._history is model.history else []
             earlier.remove()
         model.make_train_function()
         self._plain, self._history = model.train_function, model.history
-        recording = backend.make_train_function()
+        recording = backend.make_train_function() if backend else self._plain
 
         def train_function(*args: Any) -> Any:
             if model.history is not self._history:
                 self.remove()
                 return model.train_function(*args)
+            # From a callback, or after an exception in one. Nothing else tells it from `fit`.
+            if sys._getframe(1).f_code.co_name == "train_on_batch":
+                return self._plain(*args)
             try:
+                drawn = self._draw(args[-1]) if self.listeners else []
+                if drawn and not isinstance(args[-1], list):
+                    args = (*args[:-1], iter(drawn))
                 result = recording(*args)
+                for batch in drawn:
+                    self.listeners = [listener for listener in self.listeners if listener(batch)]
                 after_execution(result)
             except StopIteration:
                 raise
             except BaseException:
                 self.remove()
-                backend.rescue_weights()
+                if backend:
+                    backend.rescue_weights()
                 raise
             return result
 
         train_function.patch = self  # type: ignore[attr-defined]
         model.train_function = train_function
+
+    def _draw(self, batches: Any) -> list[Batch]:
+        """The batches of one call."""
+        if drawn := list(itertools.islice(batches, self._model.steps_per_execution)):
+            return drawn
+        raise StopIteration
 
     @staticmethod
     def of_this_fit(model: Any) -> "TrainFunctionPatch | None":

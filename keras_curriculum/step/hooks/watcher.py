@@ -10,9 +10,10 @@ import keras
 from keras import ops
 
 from keras_curriculum.aliases import Nest, Tensor
+from keras_curriculum.data.batches import map_leaves
 from keras_curriculum.step.hooks.masks import mask_of, with_mask
 from keras_curriculum.step.hooks.substitution import replaced
-from keras_curriculum.step.measuring.losses import LossInputs
+from keras_curriculum.step.measuring.losses import LossInputs, has_own_compute_loss
 
 _ARGUMENTS = ("x", "y", "y_pred", "sample_weight")
 
@@ -24,25 +25,28 @@ class StepCapture:
     Attributes:
         calls: The first call of `compute_loss` and of `compute_metrics`, by those names.
         masks: The mask of each output, where a mask would not outlive the step by itself.
-        squashed: For each watched layer, what last went into its softmax or sigmoid and came out.
+        squashed: Each softmax or sigmoid of a watched layer: the layer, its logits and its result.
+        logits: By output of the model, the layer and the logits that gave those very predictions.
+        num_penalties: The length of `model.losses` when the loss was computed.
         for_loss: A function of `y` and `y_pred` that gives what the loss takes for `y_pred`.
     """
 
     calls: dict[str, LossInputs] = field(default_factory=dict)
     masks: list[Tensor | None] = field(default_factory=list)
-    squashed: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
+    squashed: list[tuple[keras.Layer, Tensor, Tensor]] = field(default_factory=list)
+    logits: dict[int | None, tuple[keras.Layer, Tensor]] = field(default_factory=dict)
+    num_penalties: int = 0
     for_loss: Callable[[Nest, Nest], Nest] | None = None
 
-    def detached(self, y_pred: Any) -> Any:
-        """Drops the gradient from all that is kept, which would break a `torch.compile` graph."""
-        outputs = keras.tree.flatten(y_pred)
-        copies = [None if output is None else output.detach() for output in outputs]
-        for number, (logits, result) in list(self.squashed.items()):
-            # An output is matched to its logits by identity, so both must get the same copy.
-            same = [copies[n] for n, output in enumerate(outputs) if output is result]
-            if result.requires_grad:
-                self.squashed[number] = logits, same[0] if same else result.detach()
-        return keras.tree.pack_sequence_as(y_pred, copies)
+    def note_predictions(self, model: keras.Model, y_pred: Nest) -> None:
+        """A step may call the model several times, so logits are matched by their result."""
+        for number, output in enumerate(keras.tree.flatten(y_pred)):
+            for layer, logits, result in self.squashed:
+                if result is output:
+                    self.logits[number] = layer, logits
+        self.squashed.clear()
+        if has_own_compute_loss(model):
+            self.num_penalties = len(model.losses)
 
     def inputs(self, *, from_loss: bool = True) -> LossInputs | None:
         """None if the step showed no predictions.
@@ -53,7 +57,10 @@ class StepCapture:
         """
         seen = self.calls.get("compute_loss") if from_loss else None
         seen = seen or self.calls.get("compute_metrics")
-        if seen is None or all(mask is None for mask in self.masks):
+        if seen is None:
+            return None
+        seen.num_penalties = self.num_penalties
+        if all(mask is None for mask in self.masks):
             return seen
         outputs = list(map(with_mask, keras.tree.flatten(seen.y_pred), self.masks))
         return replace(seen, y_pred=keras.tree.pack_sequence_as(seen.y_pred, outputs))
@@ -93,9 +100,9 @@ class Watcher:
         self._installed = contextlib.ExitStack()
         methods = {name: self._noting(model, name) for name in ("compute_loss", "compute_metrics")}
         self._stand_ins = [(model, methods)]
-        for number, layer in enumerate(layers):
+        for layer in layers:
             name = "call" if isinstance(layer, keras.layers.Softmax) else "activation"
-            self._stand_ins.append((layer, {name: self._keeping(getattr(layer, name), number)}))
+            self._stand_ins.append((layer, {name: self._keeping(getattr(layer, name), layer)}))
 
     def _key(self) -> int:
         return threading.get_ident() if self._by_thread else 0
@@ -107,11 +114,13 @@ class Watcher:
             given = {**dict(zip(_ARGUMENTS, args, strict=False)), **kwargs}
             capture = self._captures.get(self._key())
             if capture and name not in capture.calls and given.get("y_pred") is not None:
-                if self._keeps_masks and not capture.calls:
-                    capture.masks = [mask_of(a) for a in keras.tree.flatten(given["y_pred"])]
                 x, y, y_pred, weights = (given.get(argument) for argument in _ARGUMENTS)
-                if self._detaches:
-                    y_pred = capture.detached(y_pred)
+                if not capture.calls:
+                    capture.note_predictions(model, y_pred)
+                    if self._keeps_masks:
+                        capture.masks = list(map(mask_of, keras.tree.flatten(y_pred)))
+                if self._detaches:  # A kept gradient would break a `torch.compile` graph.
+                    y_pred = map_leaves(lambda output: output.detach(), y_pred)
                 capture.calls[name] = LossInputs(x, y, y_pred, weights)
             if (
                 capture
@@ -125,12 +134,12 @@ class Watcher:
 
         return stand_in
 
-    def _keeping(self, squash: Callable[..., Tensor], number: int) -> Callable[..., Tensor]:
+    def _keeping(self, squash: Callable[..., Tensor], layer: keras.Layer) -> Callable[..., Tensor]:
         def stand_in(logits: Tensor, *args: Any, **kwargs: Any) -> Tensor:
             result = squash(logits, *args, **kwargs)
-            if capture := self._captures.get(self._key()):
+            if (capture := self._captures.get(self._key())) and not capture.calls:
                 # Without its gradient, a value may leave JAX's trace of the gradient.
-                capture.squashed[number] = ops.stop_gradient(logits), result
+                capture.squashed.append((layer, ops.stop_gradient(logits), result))
             return result
 
         return stand_in

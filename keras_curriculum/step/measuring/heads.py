@@ -1,14 +1,16 @@
 """One output of a model, as Keras hands it to its loss."""
 
+import functools
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import keras
-from keras import ops
 
 from keras_curriculum.aliases import Nest, Tensor
-from keras_curriculum.data.batches import map_leaves
-from keras_curriculum.errors import RecordingError
+from keras_curriculum.data.batches import leaves_of, map_leaves
+from keras_curriculum.step.device_ops import ops
 from keras_curriculum.step.hooks.masks import mask_of
 
 
@@ -19,12 +21,14 @@ class LossKind:
     Attributes:
         builtin: The lower-case name of the Keras loss that it is or derives from; else empty.
         from_logits, ignore_class: As in its config, if it has them.
+        is_keras_own: False for a loss of the user's, also for one that derives from Keras's.
     """
 
     builtin: str
     from_logits: bool | None = None
     ignore_class: int | None = None
     has_classes_last: bool = True
+    is_keras_own: bool = False
 
     @classmethod
     def of(cls, loss: keras.losses.Loss) -> "LossKind":
@@ -33,12 +37,13 @@ class LossKind:
             function = loss.fn
             is_builtin = getattr(function, "__module__", "").startswith("keras.")
             name = getattr(function, "__name__", "") if is_builtin else ""
-            return cls(name.replace("_", ""), from_logits=False if name else None)
+            return cls(name.replace("_", ""), False if name else None, is_keras_own=is_builtin)
         if names[0] == "Loss":
             return cls("")
         config = loss.get_config()
         is_last = config.get("axis", -1) == -1
-        return cls(names[0].lower(), config.get("from_logits"), config.get("ignore_class"), is_last)
+        options = config.get("from_logits"), config.get("ignore_class"), is_last
+        return cls(names[0].lower(), *options, type(loss).__module__.startswith("keras."))
 
     @property
     def is_categorical(self) -> bool:
@@ -56,10 +61,21 @@ def is_per_position(weights: Tensor | None) -> bool:
 def lined_up(values: Tensor, rank: int) -> Tensor:
     """Adds or removes trailing axes, so that the leading ones line up with a tensor of `rank`."""
     if len(values.shape) > rank:  # Those of size 1, or those that the loss has reduced itself.
-        return ops.max(values, axis=tuple(range(rank, len(values.shape))))
+        is_mask = keras.backend.standardize_dtype(values.dtype) == "bool"
+        return (ops.any if is_mask else ops.max)(values, axis=tuple(range(rank, len(values.shape))))
     return (
         values[(..., *[None] * (rank - len(values.shape)))] if len(values.shape) < rank else values
     )
+
+
+def for_each_row(function: Callable[[Nest], Tensor], nest: Nest, map_rows: Any = None) -> Tensor:
+    """Stacks what `function` gives for batches of one row."""
+
+    def one_row(leaves: list[Tensor]) -> Tensor:
+        given = iter(leaves)
+        return function(map_leaves(lambda _: next(given)[None], nest))
+
+    return (map_rows or ops.vectorized_map)(one_row, leaves_of(nest))
 
 
 def has_one_unit(y_pred: Tensor) -> bool:
@@ -89,6 +105,7 @@ class Head:
         values: The loss at each position; an example's loss is their mean where `counted`.
         counted: False for padding, however it is marked, and where there is no label. None if
             everything counts.
+        is_by_batch: Whether the loss itself gives no value per example.
     """
 
     def __init__(
@@ -99,14 +116,10 @@ class Head:
         y_pred: Nest,
         weights: Tensor | None,
         may_have_masks: bool,
+        used: Tensor | None = None,
     ) -> None:
         self.loss, self.kind, self.y_true, self.y_pred = loss, kind, y_true, y_pred
-
-        def as_keras_casts(nest: Nest) -> Nest:
-            return map_leaves(lambda leaf: ops.convert_to_tensor(leaf, dtype=loss.dtype), nest)
-
-        values = loss.call(as_keras_casts(y_true), as_keras_casts(y_pred))
-        self._require_rows(values)
+        values = self._by_row()
         masks = [mask_of(y_pred), mask_of(values)] if may_have_masks else []
         self.has_masks = any(mask is not None for mask in masks)
         self.values = ops.cast(values, "float32")
@@ -114,20 +127,28 @@ class Head:
             masks.append(ops.not_equal(weights, 0))
         if kind.is_categorical:
             masks.append(self.has_class)
-        self.counted = None
-        for mask in (lined_up(mask, len(values.shape)) for mask in masks if mask is not None):
-            self.counted = mask if self.counted is None else self.counted & mask
+        self.masks = [mask for mask in (*masks, used) if mask is not None]
+        self.counted = self.counted_at(len(values.shape))
 
-    def _require_rows(self, values: Tensor) -> None:
+    def counted_at(self, rank: int) -> Tensor | None:
+        """`counted`, for a tensor with that many axes."""
+        masks = [lined_up(mask, rank) for mask in self.masks]
+        return functools.reduce(operator.and_, masks) if masks else None
+
+    def _by_row(self) -> Tensor:
+        """A loss that gives one number for the batch, as Dice does, gets each row by itself."""
+        pair = map_leaves(
+            lambda leaf: ops.convert_to_tensor(leaf, dtype=self.loss.dtype),
+            (self.y_true, self.y_pred),
+        )
+        values = self.loss.call(*pair)
         size = keras.tree.flatten(self.y_pred)[0].shape[0]
-        if not len(values.shape) or (
+        self.is_by_batch = not len(values.shape) or (
             None not in (size, values.shape[0]) and values.shape[0] != size
-        ):
-            raise RecordingError(
-                f"The loss '{self.loss.name}' returns shape {tuple(values.shape)} and not one "
-                "value per example. Let it reduce over the other axes only (`axis=-1`; for Dice, "
-                "`axis=(1, 2, 3)`), or pass a per-example loss to record as `loss=`."
-            )
+        )
+        if not self.is_by_batch:
+            return values
+        return for_each_row(lambda row: ops.mean(self.loss.call(*row)), pair)
 
     def mean_by_example(self) -> Tensor:
         """0 for an example in which nothing counts."""
@@ -144,11 +165,11 @@ class Head:
     def is_sparse(self) -> bool:
         return _is_sparse(self.y_true, self.y_pred)
 
-    @cached_property
+    @functools.cached_property
     def classes(self) -> Tensor:
         return given_classes(self.y_true, self.y_pred)
 
-    @cached_property
+    @functools.cached_property
     def has_class(self) -> Tensor:
         """False for a negative class, the loss's `ignore_class`, and a one-hot row of zeros."""
         if not self.is_sparse:

@@ -3,6 +3,7 @@
 Shapes alone would take an embedding for logits, or logits for a regression.
 """
 
+import keras
 import numpy as np
 from keras import ops
 
@@ -22,8 +23,10 @@ def _try(head: Head, targets: np.ndarray, predictions: np.ndarray) -> np.ndarray
     with backends.current().outside_tracing():
         pair = shaped_like(targets, head.y_true), shaped_like(predictions, head.y_pred)
         try:
-            losses = ops.convert_to_numpy(head.loss.call(*map(ops.convert_to_tensor, pair)))
-            return losses.reshape(len(targets), -1).mean(axis=1)
+            rows = (
+                [ops.convert_to_tensor(a[n : n + 1]) for a in pair] for n in range(len(targets))
+            )
+            return np.array([ops.convert_to_numpy(head.loss.call(*row)).mean() for row in rows])
         except Exception:  # It was written for other values, so it is of some other kind.
             return np.full(len(targets), np.nan)
 
@@ -39,4 +42,18 @@ def rewards_closeness(head: Head) -> bool:
     """Whether the loss is lowest where the prediction equals the target."""
     targets = np.array([0.5, 1.0])
     exact, *off = (_try(head, targets, targets * factor) for factor in (1, 0.2, 5))
-    return bool((exact < np.minimum(*off)).all())
+    return bool(((exact <= np.minimum(*off)) & (exact < np.maximum(*off))).all())
+
+
+def needs_other_rows(head: Head) -> bool:
+    """Whether a loss for the whole batch says nothing of one row alone, as a contrastive one."""
+    if (
+        not head.is_by_batch
+        or head.y_true is None
+        or any(map(keras.tree.is_nested, (head.y_true, head.y_pred)))
+    ):
+        return False
+    width = (head.y_pred.shape[-1] or 1) if len(head.y_pred.shape) > 1 else None
+    predictions = np.random.default_rng(0).uniform(0.1, 0.9, (4, width) if width else 4)
+    losses = _try(head, np.array([0, 0, 1, 1]), predictions)
+    return not (np.abs(losses[::2] - losses[1::2]) > 1e-6).any()

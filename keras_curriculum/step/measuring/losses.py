@@ -5,9 +5,10 @@ and the last may even be variables. So `compute_loss` is run once more, while ev
 returns one value per example in place of its reduced value. Keras then adds those up as always.
 """
 
-import inspect
-from collections.abc import Callable
+import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from inspect import signature
 from typing import Any
 
 import keras
@@ -17,30 +18,35 @@ from keras import ops
 from keras_curriculum.aliases import Nest, Tensor
 from keras_curriculum.data.batches import leaves_of, map_leaves, take
 from keras_curriculum.errors import RecordingError
-from keras_curriculum.step.hooks.interception import intercepting
+from keras_curriculum.step.hooks.interception import Handler, intercepting, keras_call
 from keras_curriculum.step.hooks.masks import mask_of, with_mask
-from keras_curriculum.step.measuring.heads import Head, LossKind, is_per_position
+from keras_curriculum.step.measuring.heads import Head, LossKind, for_each_row, is_per_position
 
 
 @dataclass
 class LossInputs:
-    """The arguments of one call of `compute_loss`."""
+    """The arguments of one call of `compute_loss`, and the length of `model.losses` in it."""
 
     x: Nest
     y: Nest
     y_pred: Nest
     sample_weight: Nest = None
     training: bool = False
+    num_penalties: int = 0
+
+
+def has_own_compute_loss(model: keras.Model) -> bool:
+    return type(model).compute_loss is not keras.Model.compute_loss
 
 
 class ExampleLosses:
     """Measures with `loss`, or else as the model was compiled."""
 
     def __init__(self, model: keras.Model, loss: Any = None) -> None:
+        self._is_trained_on = loss is None
         if loss is not None:
             model = _compiled_with(loss, getattr(model, "output_names", None))
-        has_own_method = type(model).compute_loss is not keras.Model.compute_loss
-        if not has_own_method and getattr(model, "loss", None) is None:
+        if not has_own_compute_loss(model) and getattr(model, "loss", None) is None:
             raise RecordingError(
                 "The model has no loss to record: `add_loss` cannot be taken apart by example. "
                 "Compile it with a loss, or pass one, as in `LossRecorder(data, loss='mse')`."
@@ -51,57 +57,81 @@ class ExampleLosses:
         # Code of the user's around the losses may average over the batch, until shown otherwise.
         compiled = [a for a in keras.tree.flatten(model.loss) if isinstance(a, keras.losses.Loss)]
         has_own_call = any(type(a).__call__ is not keras.losses.Loss.__call__ for a in compiled)
-        self.needs_single_rows = has_own_method or has_own_call
-        self._compiled_loss_applies = model.loss is not None
+        self.needs_single_rows = self._has_own_code = has_own_compute_loss(model) or has_own_call
 
-    def __call__(self, inputs: LossInputs) -> tuple[Tensor, list[Head]]:
-        """One loss per example, and the heads that it was made of."""
-        inputs = replace(inputs, sample_weight=_only_padding(inputs.sample_weight))
-        if not self.needs_single_rows:
-            total, heads = self._run(type(self._model).compute_loss, inputs)
-            self._may_have_masks = any(head.has_masks for head in heads)
-            return total, heads
-        heads = (
-            self._run(keras.Model.compute_loss, inputs)[1] if self._compiled_loss_applies else []
-        )
-        return self._row_by_row(inputs, ops.vectorized_map), heads
+    def __call__(
+        self, inputs: LossInputs, used: Mapping[int, Tensor] | None = None
+    ) -> tuple[Tensor, list[Head]]:
+        """One loss per example, and the heads that it was made of.
 
-    def _run(self, compute_loss: Any, inputs: LossInputs) -> tuple[Tensor, list[Head]]:
+        Args:
+            used: By the number of a head, the outputs that its loss uses.
+        """
+        inputs = self._checked(inputs)
+        total, heads = self._run(inputs, used or {}, as_in_training=self.needs_single_rows)
+        self._may_have_masks = any(head.has_masks for head in heads)
+        return self._row_by_row(inputs) if self.needs_single_rows else total, heads
+
+    def heads(self, inputs: LossInputs) -> list[Head]:
+        return self._run(self._checked(inputs), {}, as_in_training=self.needs_single_rows)[1]
+
+    def _checked(self, inputs: LossInputs) -> LossInputs:
+        if inputs.y is None and not self._has_own_code:
+            raise ValueError(
+                "The examples have no labels, and the model's loss needs them. Pass `(x, y)`."
+            )
+        return replace(inputs, sample_weight=_only_padding(inputs.sample_weight))
+
+    def _run(
+        self, inputs: LossInputs, used: Mapping[int, Tensor], *, as_in_training: bool = False
+    ) -> tuple[Tensor, list[Head]]:
+        """Each loss gives a value per example; or, `as_in_training`, what it always gives."""
         heads: list[Head] = []
 
         def by_example(loss: Any, y_true: Nest, y_pred: Nest, weights: Tensor) -> Tensor:
             if id(loss) not in self._kinds:
                 self._kinds[id(loss)] = loss, LossKind.of(loss)
-            kind = self._kinds[id(loss)][1]
-            heads.append(Head(loss, kind, y_true, y_pred, weights, self._may_have_masks))
+            kind, is_used = self._kinds[id(loss)][1], used.get(len(heads))
+            heads.append(Head(loss, kind, y_true, y_pred, weights, self._may_have_masks, is_used))
+            if as_in_training or (self._has_own_code and loss.reduction in (None, "none")):
+                return keras_call(loss, y_true, y_pred, weights)
             return heads[-1].mean_by_example()
 
-        arguments = dict(vars(inputs))
-        is_keras_own = compute_loss is keras.Model.compute_loss
-        if is_keras_own or "training" not in inspect.signature(compute_loss).parameters:
+        return self._compute_loss(inputs, by_example), heads
+
+    def _compute_loss(self, inputs: LossInputs, handler: Handler) -> Tensor:
+        arguments, method = dict(vars(inputs)), type(self._model).compute_loss
+        if method is keras.Model.compute_loss or "training" not in signature(method).parameters:
             del arguments["training"]
-        try:
-            with intercepting(by_example):
-                return ops.cast(compute_loss(self._model, **arguments), "float32"), heads
-        except ValueError as error:
-            if isinstance(error.__cause__, RecordingError):  # Keras has wrapped it.
-                raise error.__cause__ from None
-            raise
+        with intercepting(handler, arguments.pop("num_penalties")):
+            return ops.cast(method(self._model, **arguments), "float32")
 
-    def _row_by_row(self, inputs: LossInputs, map_rows: Callable[..., Tensor]) -> Tensor:
+    def _row_by_row(self, inputs: LossInputs, map_rows: Any = None) -> Tensor:
         """The model's own `compute_loss`, on batches of one."""
-        masks = [mask_of(output) for output in keras.tree.flatten(inputs.y_pred)]
-        parts = (inputs.x, inputs.y, inputs.y_pred, inputs.sample_weight, masks)
 
-        def one_row(row: list[Tensor]) -> Tensor:
-            given = iter(row)
-            x, y, y_pred, weights, masks = map_leaves(lambda _: next(given)[None], parts)
+        def one_row(row: Nest) -> Tensor:
+            x, y, y_pred, weights, masks = row
             outputs = list(map(with_mask, keras.tree.flatten(y_pred), masks))
             y_pred = keras.tree.pack_sequence_as(y_pred, outputs)
-            alone = LossInputs(x, y, y_pred, weights, inputs.training)
-            return ops.sum(self._run(type(self._model).compute_loss, alone)[0])
+            alone = replace(inputs, x=x, y=y, y_pred=y_pred, sample_weight=weights)
+            return ops.mean(self._run(alone, {})[0])
 
-        return map_rows(one_row, leaves_of(parts))
+        masks = [mask_of(output) for output in keras.tree.flatten(inputs.y_pred)]
+        parts = (inputs.x, inputs.y, inputs.y_pred, inputs.sample_weight, masks)
+        return for_each_row(one_row, parts, map_rows)
+
+    def may_skip_outputs(self, head: Head) -> bool:
+        """Keras's own losses skip nothing but the padding that a `Head` knows of."""
+        return self._is_trained_on and (self._has_own_code or not head.kind.is_keras_own)
+
+    def total_with(self, inputs: LossInputs, number: int, y_pred: Tensor) -> Tensor:
+        """The batch's loss if that head had these predictions."""
+        calls = itertools.count()
+
+        def exchanged(loss: Any, y_true: Nest, real: Nest, weights: Tensor) -> Tensor:
+            return keras_call(loss, y_true, y_pred if next(calls) == number else real, weights)
+
+        return ops.sum(self._compute_loss(self._checked(inputs), exchanged))
 
     def try_whole_batches(self, inputs: LossInputs) -> None:
         """On real values: if the user's code keeps rows apart, it need not run row by row."""
@@ -109,21 +139,14 @@ class ExampleLosses:
         def in_a_loop(function: Any, leaves: list[Tensor]) -> Tensor:
             return ops.stack([function(take(leaves, n)) for n in range(len(leaves[0]))])
 
-        def attempt(compute_loss: Any) -> np.ndarray | None:
-            try:
-                return ops.convert_to_numpy(self._run(compute_loss, inputs)[0])
-            except RecordingError:
-                raise
-            except Exception:  # The code was written for a scalar, or for other arguments.
-                return None
-
-        inputs = replace(inputs, sample_weight=_only_padding(inputs.sample_weight))
+        inputs = self._checked(inputs)
         alone = ops.convert_to_numpy(self._row_by_row(inputs, in_a_loop))
-        together = attempt(type(self._model).compute_loss)
-        if together is not None and together.shape == alone.shape and len(alone) > 1:
+        try:
+            together = ops.convert_to_numpy(self._run(inputs, {})[0])
+        except Exception:  # The code was written for a scalar.
+            return
+        if together.shape == alone.shape and len(alone) > 1:
             self.needs_single_rows = not np.allclose(together, alone, rtol=1e-4, atol=1e-6)
-        if self._compiled_loss_applies:
-            self._compiled_loss_applies = attempt(keras.Model.compute_loss) is not None
 
 
 def _compiled_with(loss: Any, output_names: list[str] | None) -> keras.Model:

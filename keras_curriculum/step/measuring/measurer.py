@@ -1,30 +1,31 @@
 """From what a step showed to the named fields of the record."""
 
+import contextlib
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 
 from keras_curriculum import tasks
 from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
-from keras_curriculum.data.batches import concatenate, leaves_of, split, take
-from keras_curriculum.errors import check_labels
-from keras_curriculum.step import backends
+from keras_curriculum.data.batches import concatenate, split, take
+from keras_curriculum.errors import RecordingError, check_labels
+from keras_curriculum.step.device_ops import ops
 from keras_curriculum.step.hooks.watcher import StepCapture, Watcher, squashing_of
 from keras_curriculum.step.measuring.heads import Head, LossKind, is_per_position, lined_up
-from keras_curriculum.step.measuring.losses import ExampleLosses, LossInputs
+from keras_curriculum.step.measuring.loss_trials import needs_other_rows
+from keras_curriculum.step.measuring.losses import ExampleLosses, LossInputs, has_own_compute_loss
 from keras_curriculum.step.measuring.readout import Readout
 from keras_curriculum.step.measuring.task_choice import TaskChoice, choose_task
+from keras_curriculum.step.measuring.usage import used_outputs
 from keras_curriculum.tasks.outputs import Observed
 
 _MAX_KEPT_OUTPUTS = 2**23
-_MIN_FUSED_OUTPUTS = 256
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,19 @@ def _facts_of(head: Head, inputs: LossInputs) -> HeadFacts:
     )
 
 
+def _state(model: keras.Model) -> tuple[list[keras.Variable], ...]:
+    return model.trainable_variables, model.non_trainable_variables, model.metrics_variables
+
+
+def _scope_with_penalties(model: keras.Model) -> keras.StatelessScope:
+    """In a stateless scope, Keras finds a regularized weight only if the scope was given it."""
+    values = [(variable, variable.value) for group in _state(model) for variable in group]
+    return keras.StatelessScope(values, collect_losses=True)
+
+
 def _run_test_step(model: keras.Model, batch: Batch) -> None:
-    groups = (model.trainable_variables, model.non_trainable_variables, model.metrics_variables)
-    values = tuple([variable.value for variable in group] for group in groups)
-    # In a stateless scope, Keras finds a regularized weight only if the scope was given it.
-    with keras.StatelessScope(list(zip(groups[0] + groups[1], values[0] + values[1], strict=True))):
-        model.test_step(*([values] if keras.backend.backend() == "jax" else []), batch)
+    values = tuple([variable.value for variable in group] for group in _state(model))
+    model.test_step(*([values] if keras.backend.backend() == "jax" else []), batch)
 
 
 class Measurer:
@@ -96,10 +104,7 @@ class Measurer:
         self.heads: list[HeadFacts] = []
         self.output_structure: Nest = None
         self.logit_layers = list(filter(squashing_of, dict.fromkeys(_nested_layers(model))))
-        self._keeps_outputs = False
-        self._measure_in_step: Callable[[Fields], Fields] = functools.partial(
-            self._measure, ops=ops
-        )
+        self._keeps_outputs = self._may_skip_outputs = False
 
     @property
     def task(self) -> tasks.Task:
@@ -114,18 +119,29 @@ class Measurer:
         """A forward pass as `evaluate` makes it. Call it in a `StatelessScope`."""
         model, (x, y, weights) = self.model, split(batch)
         watcher = Watcher(model, self.logit_layers, by_thread=True)
-        with watcher.watching() as capture:
-            if type(model).test_step is not keras.Model.test_step:
+        has_own_step = type(model).test_step is not keras.Model.test_step
+        reads_penalties = has_own_step or has_own_compute_loss(model)
+        scope = _scope_with_penalties(model) if reads_penalties else contextlib.nullcontext()
+        with scope, watcher.watching() as capture:
+            if has_own_step:
                 _run_test_step(model, batch)
-            inputs = capture.inputs() or LossInputs(x, y, model(x, training=False), weights)
+            if (inputs := capture.inputs()) is None:
+                capture.note_predictions(model, y_pred := model(x, training=False))
+                inputs = LossInputs(x, y, y_pred, weights, num_penalties=capture.num_penalties)
         return inputs, capture
 
     def decide(self, inputs: LossInputs, capture: StepCapture, sample: Batch = None) -> None:
         """Looks at the heads and settles the task. `sample` holds some real examples."""
-        heads = self.losses(inputs)[1]
+        heads = self.losses.heads(inputs)
         self.heads = [_facts_of(head, inputs) for head in heads]
         self.output_structure = keras.tree.map_structure(lambda _: 0, inputs.y_pred)
-        last_layers = [self._squashing_layer(head, capture) for head in heads]
+        for head in filter(needs_other_rows, heads):
+            raise RecordingError(
+                f"The loss '{head.loss.name}' gives one value for the batch, and none for an "
+                "example alone. Let it return one value per example, or pass such a loss to record "
+                "as `loss=`."
+            )
+        last_layers = [capture.logits.get(facts.output, [None])[0] for facts in self.heads]
         squashings = ["" if layer is None else squashing_of(layer) for layer in last_layers]
         known = _output_names(self.model, inputs.y_pred)
         names: Any = [() if h.output is None else (known[h.output], h.output) for h in self.heads]
@@ -140,18 +156,16 @@ class Measurer:
         self._keeps_outputs = (
             len(shape) <= 2 and math.prod(shape[1:]) * self._num_rows <= _MAX_KEPT_OUTPUTS
         )
-        # Fusing costs a compilation for each shape, which only many outputs of one length repay.
-        if self._has_fixed_length(shape) and math.prod(shape[1:]) >= _MIN_FUSED_OUTPUTS:
-            self._measure_in_step = backends.current().fused(self._measure_in_step)
+        self._may_skip_outputs = self.losses.may_skip_outputs(heads[choice.head])
 
-    def _squashing_layer(self, head: Head, capture: StepCapture) -> keras.Layer | None:
-        """The layer whose softmax or sigmoid gave this head's very predictions."""
-        numbers = (n for n, (_, result) in capture.squashed.items() if result is head.y_pred)
-        return next((self.logit_layers[n] for n in numbers), None)
-
-    def _has_fixed_length(self, shape: tuple[int, ...]) -> bool:
-        declared = [output.shape[1:] for output in getattr(self.model, "outputs", None) or ()]
-        return len(shape) == 2 or (None not in shape[1:] and tuple(shape[1:]) in declared)
+    def _used(self, inputs: LossInputs) -> dict[int, Tensor]:
+        """The outputs that the judged head's loss uses, if only trying it can tell."""
+        if not (self.choice and self._may_skip_outputs):
+            return {}
+        number = self.choice.head
+        head = self.losses.heads(inputs)[number]
+        total = functools.partial(self.losses.total_with, inputs, number)
+        return {number: used_outputs(self.model, total, head, self.choice.gives_numbers)}
 
     def infer(self, batch: Batch) -> Fields:
         return self.observe(*self.predict(batch))
@@ -161,7 +175,7 @@ class Measurer:
         if self.choice is None:
             self.decide(inputs, capture)
         assert self.choice is not None
-        loss, heads = self.losses(inputs)
+        loss, heads = self.losses(inputs, self._used(inputs))
         fields = {"loss": loss}
         if heads and all(head.counted is not None for head in heads):
             present = [lined_up(head.counted, 1) for head in heads]
@@ -173,10 +187,13 @@ class Measurer:
                 fields[f"highest_label_{number}"] = lined_up(given, 1)
         if not self.task.fields:
             return fields
-        logits = capture.squashed[0][0] if self.logit_layers and capture.squashed else None
-        readout = Readout(heads[self.choice.head], self.choice.gives_probabilities, logits)
+        # A `compute_loss` of the user's may have changed the predictions on their way to the loss.
+        head = heads[self.choice.head]
+        logits = capture.logits.get(_place(head.y_pred, inputs.y_pred), [None])[-1]
+        weights = self._own_weights(inputs.sample_weight)
+        readout = Readout(head, self.choice.gives_probabilities, logits, weights)
         observed = self.task.read(readout)._asdict()
-        return fields | (observed if self._keeps_outputs else self._measure_in_step(observed))
+        return fields | (observed if self._keeps_outputs else self._measure(observed, ops))
 
     def _measure(self, observed: Fields, ops: Any) -> Fields:
         outputs, targets, counted = (observed[name] for name in Observed._fields)
@@ -184,13 +201,17 @@ class Measurer:
         has_label = ops.any(counted, axis=axes) if axes else counted
         return {"has_label": has_label, **self.task.measure(outputs, targets, counted, ops)}
 
+    def _own_weights(self, weights: Nest) -> Tensor | None:
+        """Those of the judged output."""
+        leaves = keras.tree.flatten(weights)
+        place = self.judged_head.target if self.judged_head else 0
+        return leaves[min(place or 0, len(leaves) - 1)]
+
     def weight_field(self, weights: Nest) -> Fields:
         """The user's weight for each row; with a weight per position, the mean of those above 0."""
-        leaves = leaves_of(weights)
-        if not leaves:
+        if (weight := self._own_weights(weights)) is None:
             return {}
-        place = self.judged_head.target if self.judged_head else 0
-        weight = ops.cast(leaves[min(place or 0, len(leaves) - 1)], "float32")
+        weight = ops.cast(weight, "float32")
         if not is_per_position(weight):
             return {"sample_weights": ops.reshape(weight, (-1,))}
         axes = tuple(range(1, len(weight.shape)))

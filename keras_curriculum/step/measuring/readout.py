@@ -17,11 +17,13 @@ class Readout:
     Attributes:
         gives_probabilities: None if only the values can tell.
         logits: What went into the head's softmax or sigmoid, if that is known.
+        weights: The user's weight for each row. A label at weight 0 is a placeholder.
     """
 
     head: Head
     gives_probabilities: bool | None
     logits: Tensor | None
+    weights: Tensor | None
 
     def as_classes(self) -> Observed:
         head = self.head
@@ -42,8 +44,10 @@ class Readout:
         return ops.reshape(ops.cast(self.head.y_true, "float32"), (-1, outputs.shape[1]))
 
     def _observed(self, outputs: Tensor, targets: Tensor, counted: Tensor) -> Observed:
-        if self.head.counted is not None:
-            counted = counted & lined_up(self.head.counted, len(counted.shape))
+        if (unmasked := self.head.counted_at(len(counted.shape))) is not None:
+            counted = counted & unmasked
+        if self.weights is not None:
+            counted = counted & lined_up(ops.not_equal(self.weights, 0), len(counted.shape))
         return Observed(outputs, targets, counted)
 
 

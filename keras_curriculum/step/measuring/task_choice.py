@@ -20,11 +20,13 @@ class TaskChoice:
     Attributes:
         head: The number of the head that the task is about.
         gives_probabilities: None if only the values can tell.
+        gives_numbers: Whether the output aims at the target itself, and not at its chance.
     """
 
     task: tasks.Task
     head: int = 0
     gives_probabilities: bool | None = None
+    gives_numbers: bool = False
 
 
 def _classifies(head: Head, squashing: str) -> bool:
@@ -75,9 +77,8 @@ def choose_task(
         output: The user's choice among them.
         sample: Some real examples, or None.
     """
-    found = [
-        tasks.recognize(_describe(*pair, sample)) for pair in zip(heads, squashings, strict=True)
-    ]
+    facts = [_describe(*pair, sample) for pair in zip(heads, squashings, strict=True)]
+    found = list(map(tasks.recognize, facts))
     usable = [n for n, task in enumerate(found) if task.fields]
     if output is not None:
         chosen = [n for n in usable if output in names[n]]
@@ -96,4 +97,6 @@ def choose_task(
     from_logits = heads[number].kind.from_logits
     is_known = from_logits is not None and "entropy" in heads[number].kind.builtin
     gives_probabilities = True if squashings[number] else not from_logits if is_known else None
-    return TaskChoice(found[number], number, gives_probabilities)
+    own = facts[number]
+    gives_numbers = own is not None and own.has_target_per_unit and not own.has_chances
+    return TaskChoice(found[number], number, gives_probabilities, gives_numbers)
