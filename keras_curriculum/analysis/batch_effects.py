@@ -30,7 +30,7 @@ def _restoring(model: keras.Model) -> Iterator[None]:
             variable.assign(saved[id(variable)])
         for variable in model.metrics_variables:
             if id(variable) not in saved:  # Its metric was built by the step.
-                variable.assign(keras.ops.zeros_like(variable))
+                variable.assign(keras.ops.zeros(variable.shape, variable.dtype))
 
 
 def _begin_update(optimizer: keras.optimizers.Optimizer) -> int:
@@ -39,7 +39,7 @@ def _begin_update(optimizer: keras.optimizers.Optimizer) -> int:
     steps = optimizer.gradient_accumulation_steps or 1
     for variable in optimizer.variables:
         if "gradient_accumulator" in variable.name:
-            variable.assign(keras.ops.zeros_like(variable))
+            variable.assign(keras.ops.zeros(variable.shape, variable.dtype))
         elif variable.name == "iteration":
             variable.assign(variable - variable % steps)
     return steps

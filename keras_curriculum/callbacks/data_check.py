@@ -35,14 +35,26 @@ class DataCheck:
 
     def note(self, batch: Batch) -> bool:
         """Keeps one of `fit`'s batches, and says whether more are wanted."""
-        batch = batches.map_leaves(batches.on_host, backends.current().local_part(batch))
-        self._trained.append(batch)
+        for single in self._single_batches(batch):
+            local = backends.current().local_part(single)
+            self._trained.append(batches.map_leaves(batches.on_host, local))
         size = sum(map(batches.count_rows, self._trained))
         if self._matcher.count_known(self._fingerprints()) > _MATCHES_BY_CHANCE:
             self._trained = []
             return False
         values = sum(leaf.size for leaf in _numbers(self._trained).values())
         return size < _SAMPLED_ROWS and values < _SAMPLED_VALUES
+
+    def _single_batches(self, drawn: Any) -> list[Batch]:
+        """For `steps_per_execution` on JAX, Keras may stack several batches, or list them."""
+        steps = self._scorer.model.steps_per_execution
+        if steps == 1 or keras.backend.backend() != "jax":
+            return [drawn]
+        if isinstance(drawn, list):
+            return drawn
+        first, own = (batches.leaves_of(batch)[0] for batch in (drawn, self._scorer.sample))
+        is_stacked = len(first) == steps and first.ndim > own.ndim
+        return [batches.take(drawn, n) for n in range(steps)] if is_stacked else [drawn]
 
     def after_epoch(self, rows_in_epoch: int) -> None:
         """A better model shows a difference more, so it looks after 1, 2, 4... epochs."""

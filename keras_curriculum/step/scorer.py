@@ -58,7 +58,7 @@ class Scorer:
 
     def _inspect(self) -> None:
         backend, model, measurer = backends.current(), self.model, self.measurer
-        sample = first_batch(model, self.examples)
+        self.sample = sample = first_batch(model, self.examples)
         x, y, _ = batches.split(sample)
         # A label beyond the outputs would fail inside the loss, before it could be named.
         blank = (x, batches.map_leaves(_zeros_like, y)) if y is not None else sample

@@ -24,7 +24,7 @@ def by_position(kind, y, output):
     if kind == "regression":
         return ops.square(y - output)
     if kind == "multi_label":
-        return losses.binary_crossentropy(y[..., None], output[..., None])
+        return losses.binary_crossentropy(ops.minimum(y, 1)[..., None], output[..., None])
     return losses.sparse_categorical_crossentropy(y, output)
 
 
@@ -63,7 +63,7 @@ def make_case(kind, way, rng):
     if kind == "regression":
         y = np.where(used, 2 + rng.random(shape), SKIPPED)
     elif kind == "multi_label":
-        y = np.where(used, rng.integers(2, size=shape), 2)
+        y = np.where(used, rng.integers(2, size=shape), 1 if way == "by weights" else 2)
     else:
         y = np.where(used, rng.integers(1, CLASSES, shape), SKIPPED)
 

@@ -49,9 +49,9 @@ class TrainFunctionPatch:
             if sys._getframe(1).f_code.co_name == "train_on_batch":
                 return self._plain(*args)
             try:
-                drawn = self._draw(args[-1]) if self.listeners else []
-                if drawn and not isinstance(args[-1], list):
-                    args = (*args[:-1], iter(drawn))
+                drawn: list[Batch] = []
+                if self.listeners:
+                    args = (*args[:-1], _noting(args[-1], drawn))
                 result = recording(*args)
                 for batch in drawn:
                     self.listeners = [listener for listener in self.listeners if listener(batch)]
@@ -68,12 +68,6 @@ class TrainFunctionPatch:
         train_function.patch = self  # type: ignore[attr-defined]
         model.train_function = train_function
 
-    def _draw(self, batches: Any) -> list[Batch]:
-        """The batches of one call."""
-        if drawn := list(itertools.islice(batches, self._model.steps_per_execution)):
-            return drawn
-        raise StopIteration
-
     @staticmethod
     def of_this_fit(model: Any) -> "TrainFunctionPatch | None":
         patch = getattr(model.train_function, "patch", None)
@@ -87,3 +81,16 @@ class TrainFunctionPatch:
         if self.is_in_place:
             self._model.train_function = self._plain
         self._on_removal()
+
+
+def _noting(batches: Any, drawn: list[Batch]) -> Any:
+    """The same batches. Those that the train function takes are added to `drawn`."""
+    if isinstance(batches, list):
+        drawn += batches
+        return batches
+
+    def noted(batch: Batch) -> Batch:
+        drawn.append(batch)
+        return batch
+
+    return map(noted, itertools.chain([next(batches)], batches))  # At the end, `next` raises here.

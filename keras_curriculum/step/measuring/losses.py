@@ -68,12 +68,12 @@ class ExampleLosses:
             used: By the number of a head, the outputs that its loss uses.
         """
         inputs = self._checked(inputs)
-        total, heads = self._run(inputs, used or {}, as_in_training=self.needs_single_rows)
+        total, heads = self._run(inputs, used or {}, by_example=not self.needs_single_rows)
         self._may_have_masks = any(head.has_masks for head in heads)
         return self._row_by_row(inputs) if self.needs_single_rows else total, heads
 
     def heads(self, inputs: LossInputs) -> list[Head]:
-        return self._run(self._checked(inputs), {}, as_in_training=self.needs_single_rows)[1]
+        return self._run(self._checked(inputs), {}, by_example=not self.needs_single_rows)[1]
 
     def _checked(self, inputs: LossInputs) -> LossInputs:
         if inputs.y is None and not self._has_own_code:
@@ -83,21 +83,25 @@ class ExampleLosses:
         return replace(inputs, sample_weight=_only_padding(inputs.sample_weight))
 
     def _run(
-        self, inputs: LossInputs, used: Mapping[int, Tensor], *, as_in_training: bool = False
+        self, inputs: LossInputs, used: Mapping[int, Tensor], *, by_example: bool = False
     ) -> tuple[Tensor, list[Head]]:
-        """Each loss gives a value per example; or, `as_in_training`, what it always gives."""
+        """Each loss gives its examples' mean, or `by_example` their values."""
         heads: list[Head] = []
 
-        def by_example(loss: Any, y_true: Nest, y_pred: Nest, weights: Tensor) -> Tensor:
+        def handler(loss: Any, y_true: Nest, y_pred: Nest, weights: Tensor) -> Tensor:
             if id(loss) not in self._kinds:
                 self._kinds[id(loss)] = loss, LossKind.of(loss)
             kind, is_used = self._kinds[id(loss)][1], used.get(len(heads))
             heads.append(Head(loss, kind, y_true, y_pred, weights, self._may_have_masks, is_used))
-            if as_in_training or (self._has_own_code and loss.reduction in (None, "none")):
+            if self._has_own_code and loss.reduction in (None, "none"):
                 return keras_call(loss, y_true, y_pred, weights)
-            return heads[-1].mean_by_example()
+            values = heads[-1].mean_by_example()
+            return values if by_example else ops.mean(values)
 
-        return self._compute_loss(inputs, by_example), heads
+        # Keras could not add a penalty, which is one number, to a value per example.
+        return self._compute_loss(
+            replace(inputs, num_penalties=0) if by_example else inputs, handler
+        ), heads
 
     def _compute_loss(self, inputs: LossInputs, handler: Handler) -> Tensor:
         arguments, method = dict(vars(inputs)), type(self._model).compute_loss
@@ -142,7 +146,7 @@ class ExampleLosses:
         inputs = self._checked(inputs)
         alone = ops.convert_to_numpy(self._row_by_row(inputs, in_a_loop))
         try:
-            together = ops.convert_to_numpy(self._run(inputs, {})[0])
+            together = ops.convert_to_numpy(self._run(inputs, {}, by_example=True)[0])
         except Exception:  # The code was written for a scalar.
             return
         if together.shape == alone.shape and len(alone) > 1:
