@@ -29,7 +29,8 @@ def describe_run(
     names = listed_names(examples.source.class_names if class_names is None else class_names)
     corrections = examples.preparation.corrections
     digest = corrections.digest if corrections else ""
-    return Run(examples.identity, names, seed, policy, digest, examples.input_groups())
+    groups = examples.input_groups()
+    return Run(examples.identity, names, seed, policy, digest, groups, examples.decisions)
 
 
 class RecordingCallback(keras.callbacks.Callback):

@@ -20,6 +20,7 @@ from keras_curriculum.data.reading import Reading
 from keras_curriculum.data.sources.base import Source
 from keras_curriculum.data.sources.detection import as_source
 from keras_curriculum.errors import check_batch_size, needing_tensorflow
+from keras_curriculum.record.decisions import Decisions
 from keras_curriculum.record.ids import Identity, make_index
 
 if TYPE_CHECKING:
@@ -33,7 +34,10 @@ class Examples:
 
     Attributes:
         probe: One real batch, so that a faulty transform fails at once and not inside `fit`.
+        decisions: The review that made this part of the source, if one did.
     """
+
+    decisions: Decisions | None = None
 
     def __init__(
         self,
@@ -73,7 +77,8 @@ class Examples:
     @cached_property
     def identity(self) -> Identity:
         older = functools.cache(functools.partial(format_1.fingerprint, self.source))
-        whole = Identity(self._source_ids, self.source.survey.digest, other_fingerprint=older)
+        digest, marks = self.source.survey.digest, self.source.survey.marks
+        whole = Identity(self._source_ids, digest, other_fingerprint=older, marks=marks)
         return whole if self._source_rows is None else whole.subset(self._source_rows)
 
     @property
@@ -84,13 +89,15 @@ class Examples:
         """The source's numbers for these rows."""
         return rows if self._source_rows is None else self._source_rows[rows]
 
-    def part(self, rows: Rows, corrections: Corrections | None = None) -> "Examples":
+    def part(
+        self, rows: Rows, corrections: Corrections | None = None, decisions: Decisions | None = None
+    ) -> "Examples":
         """Some of the source's rows, in rising order, and perhaps with other labels."""
         part = copy.copy(self)
         part._prepare_by(replace(self.preparation, corrections=corrections))
         vars(part).pop("identity", None)
         part._source_rows = None if len(rows) == self.source.num_examples else rows
-        part.num_examples, part._labels = len(rows), {}
+        part.num_examples, part._labels, part.decisions = len(rows), {}, decisions
         if corrections is not None:  # A label that does not fit fails now, and not inside `fit`.
             for _ in part.read_source(np.unique(corrections.rows), self.batch_size):
                 pass

@@ -13,7 +13,7 @@ import numpy as np
 from keras_curriculum.errors import StorageError
 from keras_curriculum.files import PathLike, atomic_write
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def to_member(value: Any) -> np.ndarray:

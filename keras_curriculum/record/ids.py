@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -61,6 +61,18 @@ def _survives_as_text(index: pd.Index) -> bool:
         return False
 
 
+class Marks(NamedTuple):
+    """What each example is known by, wherever it moves.
+
+    Attributes:
+        inputs: The `int64` fingerprint of its input. All are 0 if the inputs vary at random.
+        targets: 16 bits of that of its targets, before any correction.
+    """
+
+    inputs: np.ndarray
+    targets: np.ndarray
+
+
 @dataclass(frozen=True)
 class Identity:
     """Which examples a record is about.
@@ -69,6 +81,7 @@ class Identity:
         fingerprint: A digest of the content of the user's whole data.
         source: The identity of that whole, if these examples are only the `source_rows` of it.
         other_fingerprint: Gives another digest by which stored files may know the same data.
+        marks: Those of the whole data's rows. A part has them in its `source`.
     """
 
     ids: pd.Index
@@ -76,6 +89,7 @@ class Identity:
     source: "Identity | None" = None
     source_rows: Rows | None = None
     other_fingerprint: Callable[[], str] | None = field(default=None, repr=False)
+    marks: Marks | None = field(default=None, repr=False)
 
     def subset(self, rows: Rows) -> "Identity":
         ids = self.ids.take(rows)

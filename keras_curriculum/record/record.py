@@ -159,7 +159,7 @@ class Record:
         ids, groups = pd.Index(self.ids[rows].to_numpy(), name="id"), self.run.input_groups
         groups = None if groups is None else groups[rows]
         return type(self)(
-            replace(self.run, identity=Identity(ids), input_groups=groups),
+            replace(self.run, identity=Identity(ids), input_groups=groups, decisions=None),
             [replace(e, arrays={name: e[name][rows] for name in e.arrays}) for e in self.epochs],
         )
 

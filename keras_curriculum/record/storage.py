@@ -1,7 +1,7 @@
 """A run and its epochs as the members of an archive (docs/format.md)."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,9 @@ from keras_curriculum import tasks
 from keras_curriculum.errors import StorageError
 from keras_curriculum.files import PathLike
 from keras_curriculum.record import archives
+from keras_curriculum.record.decisions import Decisions
 from keras_curriculum.record.epoch import Epoch
-from keras_curriculum.record.ids import Identity, from_stored, make_index, to_stored
+from keras_curriculum.record.ids import Identity, Marks, from_stored, make_index, to_stored
 
 Members = Iterator[tuple[str, np.ndarray]]
 _ABOUT_THE_RUN = ("class_names", "seed", "policy", "corrections")
@@ -26,6 +27,7 @@ class Run:
         corrections: A digest of the labels that decisions have changed; empty if there are none.
         input_groups: A number that rows with identical inputs share, and -1 for all other rows.
             None if no two are identical, or if that is not known.
+        decisions: The review that it trained on.
     """
 
     identity: Identity
@@ -34,6 +36,7 @@ class Run:
     policy: str | None = None
     corrections: str = ""
     input_groups: np.ndarray | None = None
+    decisions: Decisions | None = None
 
 
 def identity_fields(identity: Identity) -> dict[str, Any]:
@@ -59,14 +62,26 @@ def run_members(run: Run, **extra: Any) -> Members:
     for name, array in (("source_rows", identity.source_rows), ("input_groups", run.input_groups)):
         if array is not None:
             yield name, array
+    if marks := (identity.source or identity).marks:
+        yield from ((f"marks/{name}", array) for name, array in marks._asdict().items())
+    if run.decisions:
+        yield from ((f"decisions/{name}", array) for name, array in vars(run.decisions).items())
+
+
+def _members_in(archive: Mapping[str, np.ndarray], folder: str) -> dict[str, np.ndarray]:
+    return {n.removeprefix(folder): archive[n] for n in archive if n.startswith(folder)}
 
 
 def read_run(archive: Mapping[str, np.ndarray], header: Mapping[str, Any]) -> Run:
     identity = read_identity(header)
+    if marks := _members_in(archive, "marks/"):
+        identity = replace(identity, marks=Marks(**marks))
     if "source_rows" in archive:
         identity = identity.subset(archive["source_rows"])
     about = {name: header[name] for name in _ABOUT_THE_RUN if name in header}
-    return Run(identity, **about, input_groups=archive.get("input_groups"))
+    decided = _members_in(archive, "decisions/")
+    decisions = Decisions(**decided) if decided else None
+    return Run(identity, **about, input_groups=archive.get("input_groups"), decisions=decisions)
 
 
 def epoch_name(number: int) -> str:

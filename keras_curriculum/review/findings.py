@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from keras_curriculum import tasks
 from keras_curriculum.record.record import Record
 from keras_curriculum.review.review import Review
 from keras_curriculum.trust.label_issues import can_judge
@@ -25,9 +24,9 @@ def summary(record: Record) -> str:
 
 
 def headline(review: Review) -> str:
-    """Says what was measured. A disputed label may be right, and an undisputed one wrong."""
+    """Says what was measured. A flagged label may be right, and another one wrong."""
     record = review.record
-    if not review.has_labels:
+    if not review.has_verdicts:
         return (
             "The examples are ranked by mean loss. Only the loss is recorded for this task, so "
             "there is no verdict on its labels."
@@ -37,51 +36,57 @@ def headline(review: Review) -> str:
             "The model errs too often to tell wrong labels from its own mistakes, so none is "
             "flagged. Train longer, or use a stronger model."
         )
-    wording = {"classes": ("the", "label"), "regression": ("the", "target")}
-    article, noun = wording.get(review.task.name, ("a", "tag"))
     if found := int(review.verdicts["is_issue"].sum()):
-        text = f"The model disputes {article} {noun} of {_count(found, record)}."
+        text = f"The model flags {review.rules.flagged} of {_count(found, record)}."
     else:
-        text = f"The model disputes no {noun}."
+        text = "The model flags no example."
     if record.num_epochs < FEW_EPOCHS:
         text += f" A verdict needs at least {FEW_EPOCHS} epochs, so this one is provisional."
     return text
 
 
 def about_true_share(review: Review, offers_spot_check: bool = True) -> list[str]:
-    if not review.has_labels:
+    if not review.has_verdicts:
         return []
     check = review.spot_check()
     if check.checked >= check.minimum:
         return [f"Your spot check: {check}"]
     caution = (
         "That is not the share of wrong labels: a model learns mistakes that are made "
-        "consistently, and disputes some labels that are merely hard."
+        "consistently, and flags some labels that are merely hard."
     )
     return [f"{caution} {check}" if offers_spot_check else caution]
 
 
 def about_labels(review: Review) -> list[str]:
-    disputed, name_of = review.verdicts[review.verdicts["is_issue"]], review.name_of
-    if disputed.empty or not review.named_columns:
-        return []
-    if isinstance(review.task, tasks.MultiLabel):
-        kinds = disputed.value_counts(["position", "given_label"]).head(3)
-        words = [f"“{name_of(tag)}” {'surplus' if has else 'missing'}" for tag, has in kinds.index]
-    else:
-        kinds = disputed.value_counts(["given_label", "suggested_label"]).head(3)
-        words = [f"labelled “{name_of(a)}” but looks like “{name_of(b)}”" for a, b in kinds.index]
-    listed = "; ".join(f"{word} ({count:,})" for word, count in zip(words, kinds, strict=True))
-    return [f"The most common disputes: {listed}."]
+    kinds = review.mistakes[review.mistakes != ""].value_counts().head(3)
+    listed = "; ".join(f"{kind} ({count:,})" for kind, count in kinds.items())
+    still = "" if review.decisions is None else " and still undecided"
+    return [f"Most often flagged{still}: {listed}."] if listed else []
 
 
 def about_decisions(review: Review) -> list[str]:
-    if not review.record.run.corrections:
+    run, findings = review.record.run, []
+    if run.corrections:
+        findings.append("This run trained on corrected labels, and those are the ones shown.")
+    if run.corrections and review.decisions is None:
+        findings.append("Write this report with that file as `decisions`, or they will be lost.")
+    if strays := review.ledger.strays:
+        findings.append(
+            f"{len(strays):,} decisions do not apply, as their example is gone or has another "
+            "label now. They stay in the file."
+        )
+    return findings
+
+
+def about_outputs(record: Record) -> list[str]:
+    losses = [n for n in record.epochs[-1].logs if n.endswith("_loss") and not n.startswith("val_")]
+    if len(losses) < 2:
         return []
-    text = "This run trained on corrected labels, and those are the ones shown."
-    if review.decisions is None:
-        text += " Load that decisions file before you save, so that the new one includes it."
-    return [text]
+    names = ", ".join(name.removesuffix("_loss") for name in losses)
+    return [
+        f"The model has several outputs ({names}). The callback's `output=` says which to judge."
+    ]
 
 
 def about_duplicates(groups: pd.Series) -> list[str]:
@@ -96,19 +101,20 @@ def about_duplicates(groups: pd.Series) -> list[str]:
 def about_learning(review: Review, scores: pd.DataFrame) -> list[str]:
     record, name_of = review.record, review.name_of
     findings = []
-    if record.is_classifier:
+    if "correctness" in scores:
         correctness = scores["correctness"]
         always, never = (int((correctness == value).sum()) for value in (1, 0))
         forgotten = int((scores["forgetting_events"] > 0).sum())
         findings += [
-            f"{_count(always, record)} were right every time; {never:,} never were.",
+            f"{_count(always, record)} were always predicted as labelled; {never:,} never.",
             f"{_count(forgotten, record)} were learned and then forgotten at least once.",
         ]
         by_class = correctness.groupby(record.labels).mean().drop(-1, errors="ignore").dropna()
         if len(by_class) > 1:
             findings.append(
-                f"The hardest class is “{name_of(by_class.idxmin())}”, right {by_class.min():.0%} "
-                f"of the time; the easiest is “{name_of(by_class.idxmax())}”, {by_class.max():.0%}."
+                f"The model finds “{name_of(by_class.idxmin())}” hardest, and predicts it for "
+                f"{by_class.min():.0%} of the examples labelled so. For the easiest, "
+                f"“{name_of(by_class.idxmax())}”, that is {by_class.max():.0%}."
             )
     losses = scores["mean_loss"].to_numpy()
     finite = losses[np.isfinite(losses)]
@@ -122,9 +128,9 @@ def about_learning(review: Review, scores: pd.DataFrame) -> list[str]:
     return findings
 
 
-def about_policy(record: Record) -> list[str]:
-    logs = record.epochs[-1].logs
-    if "left_out" in logs and isinstance(record.task, tasks.LossOnly):
+def about_policy(review: Review) -> list[str]:
+    logs = review.record.epochs[-1].logs
+    if "left_out" in logs and not review.has_verdicts:
         return ["The policy cannot judge this task's labels, so it left nothing out."]
     if "left_out" in logs:
         return [f"In the last epoch, the policy left out {logs['left_out']:.1%} of the labels."]

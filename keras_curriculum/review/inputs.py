@@ -39,12 +39,24 @@ def fetch(record: Record, data: Data, rows: Rows) -> Iterable[Any]:
 
 
 def fetch_targets(record: Record, data: Data, rows: Rows) -> list[np.ndarray] | None:
-    """The targets of `rows`, if `data` is `(x, y)` with one `y` in memory."""
-    targets = (*_parts(record, data), None)[1]
+    """The targets of `rows`, if `data` is `(x, y)` with one `y` of numbers in memory."""
+    targets = _targets(record, data)
     if not _is_indexable(targets) or _is_list_of_arrays(record, targets):
         return None
     values = _take(record, targets, rows)
-    return [np.asarray(list(v.values()) if isinstance(v, Mapping) else v) for v in values]
+    found = [np.array(list(v.values()) if isinstance(v, Mapping) else v, ndmin=1) for v in values]
+    return found if all(target.dtype.kind in "biuf" for target in found) else None
+
+
+def target_names(record: Record, data: Data) -> list[str]:
+    return [str(name) for name in getattr(_targets(record, data), "columns", [])]
+
+
+def _targets(record: Record, data: Data) -> Any:
+    targets = (*_parts(record, data), None)[1]
+    if isinstance(targets, Mapping) and len(targets) == 1:
+        return next(iter(targets.values()))
+    return targets
 
 
 def _parts(record: Record, data: Data) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""An example's input as something to look at: a thumbnail, a text, tokens or a table's row."""
+"""An example's input as something to look at: thumbnails, a text or a table's row."""
 
 import base64
 import io
@@ -12,13 +12,12 @@ from PIL import Image
 _IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 THUMBNAIL_SIDE = 224
 _LOSSLESS_SIDE = 64  # JPEG would blur the few pixels that a small image has.
-_MAX_TEXT, _MAX_FIELDS = 2000, 50
+_MAX_TEXT, _MAX_FIELDS = 2000, 200
 
 
 class Preview(TypedDict, total=False):
-    image: str
+    images: list[str]
     text: str
-    tokens: list[str]
     fields: list[tuple[str, str]]
 
 
@@ -40,7 +39,7 @@ def preview(value: Any, side: int = THUMBNAIL_SIDE) -> Preview:
     except (OSError, Image.DecompressionBombError):
         return {"text": "(unreadable image)"}
     if image is not None:
-        return {"image": _thumbnail(image, side)}
+        return {"images": [_thumbnail(image, side)]}
     return {} if value is None else {"text": as_text(value)}
 
 
@@ -49,21 +48,11 @@ def _row_preview(row: Mapping[Any, Any], side: int) -> Preview:
     if len(parts) == 1:
         return next(iter(parts.values()))
     fields = [(name, as_text(row[key])) for key, name in zip(row, parts, strict=False)]
-    result: Preview = {"fields": [pair for pair in fields if "image" not in parts[pair[0]]]}
-    if images := [part["image"] for part in parts.values() if "image" in part]:
-        result["image"] = images[0]
-    return result
-
-
-def as_tokens(value: Any) -> list[str] | None:
-    """One text per step of a sequence. A sentence is split at its spaces."""
-    value = _plain(next(iter(value.values())) if isinstance(value, Mapping) else value)
-    if isinstance(value, str):
-        return value.split()
-    if value is None or np.ndim(value) != 1:
-        return None
-    # Token number 0 is padding by Keras's custom.
-    return ["" if token == 0 else as_text(token) for token in np.asarray(value, object).tolist()]
+    fields = [pair for pair in fields if "images" not in parts[pair[0]]]
+    if len(row) > len(parts):
+        fields.append(("…", f"{len(row) - len(parts):,} more columns; pass only those you need"))
+    images = [image for part in parts.values() for image in part.get("images", [])]
+    return {"images": images, "fields": fields} if images else {"fields": fields}
 
 
 def as_text(value: Any) -> str:
@@ -72,14 +61,15 @@ def as_text(value: Any) -> str:
         text = f"{value:.7g}"
     elif isinstance(value, list) and all(isinstance(part, str) for part in value):
         text = " ".join(value).strip()
-    elif isinstance(value, np.ndarray) and value.dtype.kind in "OSU":
+    elif isinstance(value, np.ndarray) and value.dtype.kind not in "biuf":
         text = " ".join(map(as_text, value.flat)).strip()
     elif isinstance(value, np.ndarray):
-        text = np.array2string(value, precision=3, threshold=24, max_line_width=10**6)
+        text = ", ".join(f"{number:.4g}" for number in value.flat[:_MAX_FIELDS])
+        text += f" … and {value.size - _MAX_FIELDS:,} more" if value.size > _MAX_FIELDS else ""
     else:
         text = "" if value is None else str(value)
     text = text.encode(errors="replace").decode()  # Scraped text has halves of emoji.
-    return text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT] + "…"
+    return text if len(text) <= _MAX_TEXT else f"{text[:_MAX_TEXT]}… ({len(text):,} characters)"
 
 
 def _plain(value: Any) -> Any:

@@ -1,22 +1,35 @@
 """What the page, the spreadsheet and the command line all show: a record and its decisions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from keras_curriculum import tasks
+from keras_curriculum.aliases import Data, Rows
 from keras_curriculum.record.class_names import class_namer, listed_names
 from keras_curriculum.record.record import Record
-from keras_curriculum.review.decisions import DecisionsLike, decisions_about, spot_check
-from keras_curriculum.review.decisions.cells import looks_like_another_number
+from keras_curriculum.review import inputs, previews
+from keras_curriculum.review.decisions import Decisions, DecisionsLike, spot_check, targets
+from keras_curriculum.review.decisions.cells import NUMBER_OR_DATE, looks_like_another_number
+from keras_curriculum.review.decisions.entries import Vocabulary
+from keras_curriculum.review.decisions.keys import Key, Origin
+from keras_curriculum.review.decisions.reading import Ledger, by_row, read_ledger
+from keras_curriculum.review.decisions.table import Legend, legend_of, read_sheets
 from keras_curriculum.review.reranking import rerank
+from keras_curriculum.tasks.reviewing import WHOLE, Shown
 from keras_curriculum.trust import label_issues
 
 
 class Review:
-    """A record, the names of its classes or tags, and what has been decided about it so far."""
+    """A record, the names of its classes or tags, and what has been decided about it so far.
+
+    Attributes:
+        rules: The task's part in the review.
+        ledger: What the run trained on, merged with `decisions`.
+        decisions: The same as arrays; None if there is no review yet.
+    """
 
     def __init__(
         self,
@@ -25,41 +38,68 @@ class Review:
         decisions: DecisionsLike | None = None,
     ) -> None:
         record.require_epochs()
-        self.record, self.task = record, record.task
+        self.record, self.task, self.rules = record, record.task, record.task.review
+        self.origin = Origin(record.run.identity)
+        self.whole_ids = self.origin.whole.ids
         self.name_of = class_namer(record, class_names)
-        self.class_names = listed_names(class_names) or record.run.class_names
-        self.whole_ids = (record.run.identity.source or record.run.identity).ids
-        self.decisions = None
-        if decisions is not None:
-            count = self.num_names if record.is_classifier else None
-            self.decisions = decisions_about(
-                record.run.identity, decisions, self.class_names, self.task, count
+        self.class_names = listed_names(class_names) or record.run.class_names or []
+        sheets = [] if decisions is None else read_sheets(decisions)
+        legend = legend_of(sheets)
+        if not self.class_names and legend and len(legend.names) > max(record.labels.max(), 0):
+            self.class_names, self.name_of = list(legend.names), class_namer(record, legend.names)
+        remembered = record.run.decisions
+        self.ledger = Ledger(by_row(remembered) if remembered else {}, [])
+        if sheets:
+            self.ledger = read_ledger(
+                sheets, self.origin, self.vocabulary, self.labels_in_data, self.ledger.by_row
             )
+        self.decisions = self.ledger.as_arrays() if sheets or remembered else None
 
     @property
-    def has_labels(self) -> bool:
-        return not isinstance(self.task, tasks.LossOnly)
+    def has_verdicts(self) -> bool:
+        return "mean_loss" not in self.verdicts
+
+    @cached_property
+    def labels(self) -> np.ndarray | None:
+        """Each example's one label as the run trained on it; None if it has several, or none."""
+        return self.rules.whole_labels(self.record)
 
     @property
-    def named_columns(self) -> list[str]:
-        """The columns of the issues whose numbers stand for classes or tags."""
-        if isinstance(self.task, tasks.Classes | tasks.Sequences):
-            return ["given_label", "suggested_label"]
-        return ["position"] if isinstance(self.task, tasks.MultiLabel) else []
+    def vocabulary(self) -> Vocabulary:
+        count = self.num_names if "labels" in self.task.fields else None
+        has_several = bool(self.rules.position) and self.labels is None
+        return Vocabulary(self.task, self.class_names, count, has_several)
+
+    def in_whole(self, rows: Rows) -> Rows:
+        """The record's rows as the user's whole data counts them."""
+        source_rows = self.record.run.identity.source_rows
+        return rows if source_rows is None else source_rows[rows]
+
+    def labels_in_data(self, whole_rows: Rows) -> np.ndarray:
+        """The one label of each of these rows before any correction; NaN if it is not known."""
+        labels = np.full(len(self.whole_ids), np.nan)
+        if self.labels is not None:
+            labels[self.in_whole(np.arange(len(self.labels)))] = self.labels
+            if trained := self.record.run.decisions:
+                labels[trained.relabelled] = trained.originals
+        return labels[whole_rows]
+
+    @cached_property
+    def trained(self) -> Decisions:
+        """The decisions that the run trained on. A record of format 2 only says that it did."""
+        run = self.record.run
+        if run.decisions is None and run.corrections and self.decisions:
+            return replace(self.decisions, originals=np.full(len(self.decisions.labels), np.nan))
+        return run.decisions or Ledger({}, []).as_arrays()
 
     @cached_property
     def num_names(self) -> int:
         """The number of classes or tags, as far as the record shows it."""
-        if self.record.is_classifier:
+        if {"labels", "rival"} <= set(self.task.fields):
             seen = [self.record.labels.max(), self.record.values("rival", -1).max()]
         else:
-            seen = [self.verdicts[column].max() for column in self.named_columns]
-        return max(len(self.class_names or []), 1 + int(max(seen, default=-1)))
-
-    @cached_property
-    def num_positions(self) -> int:
-        """The number of steps, tags or outputs, as far as the record shows it."""
-        return 1 + int(self.verdicts["position"].max()) if "position" in self.verdicts else 0
+            seen = [self.verdicts[column].max() for column in self.rules.named_columns]
+        return max(len(self.class_names), 1 + int(max(seen, default=-1)))
 
     @cached_property
     def verdicts(self) -> pd.DataFrame:
@@ -73,37 +113,67 @@ class Review:
             return self.verdicts
         return rerank(self.record, self.verdicts, self.decisions)
 
+    @cached_property
+    def suggestions(self) -> pd.Series:
+        return self.rules.suggestions(self.issues)
+
+    @cached_property
+    def mistakes(self) -> pd.Series:
+        """The kind of each flagged label that is still undecided, by id."""
+        flagged = self.issues[self.issues["is_issue"]]
+        positions = flagged.get("position", [WHOLE] * len(flagged))
+        kinds = zip(flagged["given_label"], flagged["suggested_label"], positions, strict=True)
+        words = [self.rules.mistake(*kind, self.name_of) for kind in kinds]
+        return pd.Series(words, flagged.index, object)
+
     def spot_check(self, size: int = spot_check.SIZE, seed: int = 0) -> spot_check.SpotCheck:
         record = self.record
-        is_labelled = record.labels >= 0 if record.is_classifier else np.ones(len(record.ids), bool)
+        has_classes = "labels" in self.task.fields
+        is_labelled = record.labels >= 0 if has_classes else np.ones(len(record.ids), bool)
         return spot_check.spot_check(record.run.identity, is_labelled, self.decisions, size, seed)
 
+    def targets(self, data: Data, rows: Rows, decisions: Decisions) -> list[np.ndarray] | None:
+        """The targets that `data` has for rising rows of the record, with these corrections."""
+        found = inputs.fetch_targets(self.record, data, rows)
+        if found is None:
+            return None
+        whole_rows = self.in_whole(rows)
+        for n in np.flatnonzero(np.isin(whole_rows, decisions.relabelled)):
+            one, row = found[n][None], whole_rows[n : n + 1]
+            found[n] = targets.corrected(one, row, decisions, self.rules)[0]
+        return found
+
+    def shown(self, data: Data, rows: Rows, sides: Sequence[int] | None = None) -> Iterator[Shown]:
+        """Rising rows of the record, one at a time. `sides` asks for previews of these sizes."""
+        ids = self.record.ids[rows]
+        issues, own_targets = self.issues.loc[ids], self.targets(data, rows, self.trained)
+        given, suggested = issues["given_label"].to_numpy(), self.suggestions.loc[ids].to_numpy()
+        positions = np.asarray(issues.get("position", [WHOLE] * len(rows)), int).tolist()
+        for n, value in enumerate(inputs.fetch(self.record, data, rows)):
+            preview = dict(previews.preview(value, sides[n])) if sides else {}
+            target = own_targets[n] if own_targets else None
+            yield Shown(int(rows[n]), given[n], suggested[n], positions[n], value, target, preview)
+
+    @cached_property
+    def legend(self) -> Legend:
+        names = tuple(self.class_names) if self.rules.named_columns else ()
+        return Legend(self.task.name, names).fitting()
+
+    def keys(self, whole_rows: Rows) -> list[Key]:
+        return [key._replace(spelling=self.key_spelling) for key in self.origin.keys(whole_rows)]
+
+    @cached_property
+    def key_spelling(self) -> str:
+        return "n" if looks_like_another_number(self.legend.names) else ""
+
     def spelling(self, number: int) -> str:
-        """How a decisions file gives a class or tag, so that a later run can read it.
-
-        That run is likely to know the names that this one was given, and no others.
-        """
-        if self._writes_names and number < len(self.class_names or []):
-            return self.name_of(number)
-        return f"#{number}" if self._marks_numbers else str(number)
-
-    @cached_property
-    def _writes_names(self) -> bool:
-        names = self.record.run.class_names or []
-        return names == self.class_names and len(set(names)) == len(names) and all(names)
+        """How a file gives a class or tag: by name, if that will come back from a spreadsheet."""
+        if not self.class_names or self.name_of(number) == str(number):
+            return f"#{number}" if self.key_spelling else str(number)
+        name = self.name_of(number)
+        is_safe = name.strip() and not name.startswith("#") and not NUMBER_OR_DATE.fullmatch(name)
+        return name if is_safe and name in self._distinct_names else f"#{number}"
 
     @cached_property
-    def _marks_numbers(self) -> bool:
-        known = (self.class_names, self.record.run.class_names)
-        return any(looks_like_another_number(names or []) for names in known)
-
-    def decision_rows(self) -> list[tuple[int, str, int, float | None]]:
-        """Each decision as a row of the whole data, a word, a position and a label."""
-        if (made := self.decisions) is None:
-            return []
-        corrections = zip(made.relabelled, made.positions, made.labels, strict=True)
-        return [
-            *((int(row), "keep", -1, None) for row in made.kept),
-            *((int(row), "relabel", int(at), float(label)) for row, at, label in corrections),
-            *((int(row), "drop", -1, None) for row in made.dropped),
-        ]
+    def _distinct_names(self) -> set[str]:
+        return set(pd.Series(self.legend.names, dtype=object).drop_duplicates(keep=False))

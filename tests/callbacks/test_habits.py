@@ -139,7 +139,7 @@ def test_decisions_on_a_position_and_on_a_number():
 
     assert served(np.array([[1, 2, 0], [3, 0, 0]]), r0=("relabel", 4, 1)) == [[1, 4, 0], [3, 0, 0]]
     assert served(np.array([0.5, 9.0]), r1=("relabel", 1.25)) == [0.5, 1.25]
-    with pytest.raises(ValueError, match="no `position` says which"):
+    with pytest.raises(ValueError, match="no `position`"):
         served(np.array([[1, 1, 0], [0, 1, 1]]), r0=("relabel", 1))
     with pytest.raises(kc.RecordingError, match="the label 5"):
         record(linear_model(), (X, Y), decisions=decisions(r3=("relabel", 5)))

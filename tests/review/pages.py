@@ -6,6 +6,11 @@ import numpy as np
 import pandas as pd
 
 import keras_curriculum as kc
+from keras_curriculum import tasks
+from keras_curriculum.callbacks.base import describe_run
+from keras_curriculum.callbacks.training_data import training_part
+from keras_curriculum.data.examples import Examples
+from keras_curriculum.review.review import Review
 
 NAMES = ["cat", "dog", "owl"]
 
@@ -24,6 +29,37 @@ def planted(size=300, num_wrong=60, classes=3, ids=None, fingerprint="abc", **ru
     return dynamics
 
 
+def trained_on(data, decisions=None, class_names=None, **reading):
+    """The examples that a `Curriculum` would serve."""
+    return training_part(Examples(data, 512, **reading), 0, decisions, class_names, None)
+
+
+def simulated(data, outputs, task="classes", decisions=None, class_names=None, **reading):
+    """The record of a run whose model gives `outputs` for the rows of `data`. It needs no `fit`."""
+    examples, task = trained_on(data, decisions, class_names, **reading), tasks.named(task)
+    y = np.concatenate([batch[1] for batch in examples.read_all()])
+    outputs = np.asarray(outputs, "float32")[examples.in_source(slice(None))]
+    y = y.reshape(outputs.shape if y.size == outputs.size else outputs.shape[:-1])
+    values = task.measure(outputs, y, np.ones(y.shape, bool), np)
+    loss = np.logaddexp(0, -values["margin"]) if "margin" in values else abs(outputs - y).mean(1)
+    dynamics = kc.Dynamics(describe_run(examples, class_names))
+    for number in range(3):
+        builder = dynamics.next_epoch(task)
+        builder.add(np.arange(len(y)), {"loss": loss, **values})
+        dynamics.append(builder.build(np.ones(len(y), int), number))
+    return dynamics
+
+
+def as_read(dynamics, decisions, class_names=None):
+    """By id: "keep", "drop", or a list of [position, label]."""
+    review = Review(dynamics, class_names, decisions)
+    return {
+        str(review.whole_ids[row]): list(map(list, made.corrections)) or made.word
+        for row, made in review.ledger.by_row.items()
+        if made.word
+    }
+
+
 def press(page, keys):
     for key in keys.split():
         page.keyboard.press(key)
@@ -36,6 +72,16 @@ def shown_ids(page):
 def decisions_shown(page):
     script = "cards => cards.map(c => [c.dataset.id, c.querySelector('.decision').textContent])"
     return {name: text for name, text in page.eval_on_selector_all(".card", script) if text}
+
+
+def decisions_held(page):
+    """All that the page holds, in the form of `as_read`."""
+    entries = page.evaluate("store.all().filter(entry => entry.decision && !entry.isStray)")
+    return {entry["id"]: entry["corrections"] or entry["decision"] for entry in entries}
+
+
+def open_queue(page, title):
+    page.locator("#queues").get_by_text(title).click()
 
 
 def save(page, path):

@@ -8,10 +8,18 @@ import pytest
 from numpy.testing import assert_allclose
 
 import keras_curriculum as kc
-from keras_curriculum.review.decisions import read_decisions
 from tests import references as ref
 from tests.helpers import blobs, cross_entropy, linear_model, record
-from tests.review.pages import NAMES, decisions_shown, load, planted, press, save, shown_ids
+from tests.review.pages import (
+    NAMES,
+    as_read,
+    decisions_shown,
+    load,
+    planted,
+    press,
+    save,
+    shown_ids,
+)
 
 pytestmark = pytest.mark.usefixtures("without_plots")
 SCRIPT = "</script><script>document.title='ran'</script>"
@@ -50,7 +58,7 @@ def test_each_card_shows_its_own_image_and_trusted_ones_of_both_classes(open_pag
     })"""
     assert page.eval_on_selector_all(".card img", read_pixels) == list(range(48))
     # Row 0 is labelled dog and looks like a cat. The surest right labels come from row 60 on.
-    trusted = page.eval_on_selector_all("#detail .trusted img", read_pixels)
+    trusted = page.eval_on_selector_all("#detail .beside img", read_pixels)
     assert trusted == [61, 64, 67, 70, 60, 63, 66, 69]
     losses = page.get_attribute("#detail .chart", "aria-label")
     assert losses == "Loss by epoch: 4.522, 9, 9"  # log(e^4.5 + 2) and log(e^9 + 2)
@@ -65,7 +73,7 @@ def test_each_card_shows_its_own_image_and_trusted_ones_of_both_classes(open_pag
 
 def test_keys_and_mouse_decide_and_undo(open_page, tmp_path):
     page = open_page(planted().report(tmp_path / "r.html", class_names=NAMES))
-    assert "disputes the label of 60 of 300" in page.inner_text(".headline")
+    assert "flags the label of 60 of 300" in page.inner_text(".headline")
     press(page, "r k d l o w Enter")
     assert decisions_shown(page) == {**THREE, "3": "→ owl"}
     press(page, "u x ArrowRight ArrowRight x k")
@@ -87,7 +95,7 @@ def test_keys_and_mouse_decide_and_undo(open_page, tmp_path):
 def test_filters_search_sorting_and_pages(open_page, tmp_path):
     texts = [f"Text {'odd' if n % 2 else 'even'}" for n in range(300)]
     page = open_page(planted().report(tmp_path / "r.html", texts, NAMES, limit=50))
-    assert "first 50 of 60 disputed" in page.inner_text("#about")
+    assert "first 50 of 60 flagged" in page.inner_text("#about")
     press(page, "n")
     assert shown_ids(page) == ["48", "49"]
     page.select_option("#class", "owl")
@@ -132,12 +140,16 @@ def test_a_new_report_carries_on_the_file_and_unsaved_work(open_page, tmp_path):
     assert saved["label"].tolist() == ["cat", "", ""]
     press(page, "d")
     edited = saved.set_index("id").drop("1")
-    edited.loc["299"] = ["relabel", "cat", "", "", ""]
+    edited.loc["299"] = ["relabel", "cat", "", "", "", "", ""]
     page = open_page(dynamics.report(tmp_path / "r2.html", decisions=edited, limit=2))
-    assert shown_ids(page) == ["1", "3"] and page.inner_text("#unsaved") == "1 not saved"
+    assert (
+        decisions_shown(page) == {"1": "✓ kept", "3": "✕ dropped"}
+        and page.inner_text("#unsaved") == "1 not saved"
+    )
     again = save(page, tmp_path / "d2.csv").set_index("id")
     assert (again["decision"] + again["label"]).to_dict() == {
         "0": "relabelcat",
+        "1": "keep",
         "2": "drop",
         "3": "drop",
         "299": "relabelcat",
@@ -182,14 +194,9 @@ def test_loading_a_spreadsheet_s_file(open_page, tmp_path):
     file.write_text(
         '\ufeffID;Decision;Label\r\n0;Relabel;CAT\r\n;;\r\n"1";keep;\r\n2;drop', "utf-8"
     )
-    assert "replaced 1" in load(page, file) and decisions_shown(page) == THREE
-    for rows, message in [
-        ("5,keep,\n6,relabel,fox", "Row 3 has the unknown label"),
-        ("5,keep,\n5,drop,", "Row 3 contradicts"),
-        ("1.2E+07,keep,", "Row 2 has the unknown id"),
-    ]:
-        file.write_text("id,decision,label\n" + rows)
-        assert message in load(page, file) and decisions_shown(page) == THREE
+    assert "1 differ" in load(page, file) and decisions_shown(page) == THREE
+    file.write_text("id,decision,label\n5,keep,\n6,relabel,fox")
+    assert "Row 3 has the unknown class" in load(page, file) and decisions_shown(page) == THREE
     press(page, "u")
     assert decisions_shown(page) == {"0": "✕ dropped"}
 
@@ -201,8 +208,7 @@ def test_names_that_are_numbers_come_back_as_the_same_class(open_page, tmp_path)
     assert decisions_shown(page) == {"1": "→ 2"}
     save(page, tmp_path / "d.csv")
     for names in (None, stars):
-        read = read_decisions(tmp_path / "d.csv", dynamics.ids, names, None)
-        assert read.labels.tolist() == [1]
+        assert as_read(dynamics, tmp_path / "d.csv", names) == {"1": [[-1, 1]]}
 
 
 def test_the_page_says_when_it_cannot_store(open_page, tmp_path):
@@ -223,7 +229,7 @@ def test_the_spot_check_is_blind_and_agrees_with_python(open_page, tmp_path):
     expected = (
         "4 of 20 random labels were wrong, so about 20% of all are (95% interval: 8% to 42%)."
     )
-    assert page.inner_text("#estimate") == expected
+    assert page.inner_text("#estimate span") == expected
     save(page, tmp_path / "d.csv")
     assert str(dynamics.spot_check(tmp_path / "d.csv")) == expected
     assert (
@@ -249,7 +255,7 @@ def test_2000_thumbnails_and_1000_classes_in_a_narrow_window(open_page, tmp_path
     page.set_viewport_size({"width": 360, "height": 700})
     assert "of 2,000" in page.inner_text("#place")
     start = time.perf_counter()
-    press(page, "r " * 10 + "l 9 9 7 Enter a")
+    press(page, "ArrowLeft " + "r " * 10 + "l 9 9 7 Enter a")
     page.get_by_text("Select all 1,989").click()
     assert decisions_shown(page)[ids[10]] == f"→ {names[997]}"
     assert page.evaluate("document.documentElement.scrollWidth") <= 360

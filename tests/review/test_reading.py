@@ -1,6 +1,8 @@
 """Decisions come back the same from any spreadsheet, or get an error that names the row."""
 
 import csv
+import functools
+import re
 
 import numpy as np
 import pandas as pd
@@ -8,45 +10,62 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keras_curriculum import tasks
-from keras_curriculum.record.ids import Identity, make_index
-from keras_curriculum.review.decisions import decisions_about, read_decisions
 from keras_curriculum.review.decisions.table import guarded
-
-IDS = pd.Index(["a.jpg", "=b", "é", "007", "d, e"])
-NAMES = ["cat", "Dog", "-owl"]
-NUMBERS = pd.RangeIndex(2000)
+from tests.review.pages import NAMES, as_read, planted, simulated, trained_on
+from tests.review.vectors import SETTINGS, VECTORS
 
 
-@pytest.fixture
-def read(tmp_path):
-    def from_text(text, ids=IDS, names=NAMES, task="classes", encoding="utf-8", **options):
-        (path := tmp_path / "d.csv").write_bytes(text.encode(encoding))
-        return plain(read_decisions(path, ids, names, task and tasks.named(task), **options))
+@functools.cache
+def setting(name):
+    task, ids, names = SETTINGS[name]
+    size = len(ids) if ids else 30
+    classes = np.arange(size) % 3
+    y, outputs = {
+        "classes": (classes, np.eye(3)[classes]),
+        "sequences": (np.tile(classes[:, None], 4), np.eye(3)[np.tile(classes[:, None], 4)]),
+        "multi_label": (1 - np.eye(3)[classes], 1 - 2 * np.eye(3)[classes]),
+        "regression": (classes + 0.5, classes[:, None]),
+    }[task]
+    data = np.arange(size, dtype="float32"), y
+    return data, simulated(data, outputs, task, None, names, ids=ids)
 
-    return from_text
+
+def as_bytes(text):
+    return text if isinstance(text, bytes) else text.encode()
 
 
-def plain(found):
-    corrections = zip(found.relabelled, found.positions, found.labels, strict=True)
-    return found.kept.tolist(), found.dropped.tolist(), [tuple(c) for c in corrections]
+@pytest.mark.parametrize(("name", "text", "expected"), VECTORS)
+def test_python_reads_the_vectors(tmp_path, name, text, expected):
+    (path := tmp_path / "d.csv").write_bytes(as_bytes(text))
+    (data, dynamics), (_, ids, names) = setting(name), SETTINGS[name]
+    if isinstance(expected, str):
+        with pytest.raises(ValueError, match=expected):
+            as_read(dynamics, path)
+        return
+    assert as_read(dynamics, path) == expected
+    # Training has no model yet to tell it the task, and must read the same.
+    made = trained_on(data, path, names, ids=ids).decisions
+    corrections = zip(dynamics.ids[made.relabelled], made.positions, made.labels, strict=True)
+    lists = {n: pairs for n, pairs in expected.items() if isinstance(pairs, list)}
+    assert {(str(n), *pair) for n, *pair in corrections} == {
+        (n, *pair) for n, pairs in lists.items() for pair in pairs
+    }
+    assert len(made.reviewed) == len(expected)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "id,decision,label\na.jpg,keep,\n'=b,relabel,'-owl\né,drop,\n\"d, e\",relabel,1\n007,,\n",
-        "\ufeffID;Decision;Label\r\na.jpg;KEEP;\r\n;;\r\n=b;Relabel;-OWL\r\né;Drop\r\n"
-        "d, e;relabel;dog",
-        "sep=;\nReview\n\nnote;label; id ;decision\n;cat;a.jpg; keep \n;2,0;'=b;relabel\n"
-        ';;é;drop\n"two\nlines";#1;d, e;relabel\n',
-        "id\tdecision\tlabel\ra.jpg\tkeep\r=b\trelabel\t2.0\rid\tdecision\tlabel\ré\tdrop\r"
-        "d, e\trelabel\tDog\re\u0301\tdrop\r",
-    ],
-)
-@pytest.mark.parametrize("task", ["classes", None])
-def test_every_spreadsheet_s_form_gives_the_same(read, text, task):
-    assert read(text, task=task) == ([0], [2], [(1, -1, 2), (4, -1, 1)])
+@pytest.mark.parametrize("name", SETTINGS)
+def test_the_page_reads_the_vectors(open_page, without_plots, tmp_path, name):
+    page = open_page(setting(name)[1].report(tmp_path / "r.html"))
+    script = """bytes => {
+        try {
+            const entries = decisionsFromCsv(new TextDecoder().decode(new Uint8Array(bytes)), 7);
+            const made = entries.filter(entry => entry.decision);
+            return Object.fromEntries(made.map(e => [e.id, e.corrections[0] ? e.corrections : e.decision]));
+        } catch (error) { return error.message; }
+    }"""  # noqa: E501
+    for text, expected in (vector[1:] for vector in VECTORS if vector[0] == name):
+        found = page.evaluate(script, list(as_bytes(text)))
+        assert re.search(expected, str(found)) if isinstance(expected, str) else found == expected
 
 
 @given(st.lists(st.text("'=+-@ \t\r\n\",;aé1", min_size=1), min_size=1, max_size=6, unique=True))
@@ -56,45 +75,16 @@ def test_any_id_survives_a_file(tmp_path_factory, ids):
         csv.writer(file).writerows(
             [("id", "decision", "label"), *((guarded(i), "relabel", n) for n, i in enumerate(ids))]
         )
-    found = read_decisions(path, pd.Index(ids), None, tasks.Classes())
-    assert found.relabelled.tolist() == found.labels.tolist() == list(range(len(ids)))
-
-
-@pytest.mark.parametrize(
-    ("rows", "message"),
-    [
-        ("\nx.jpg,keep,\ny.jpg,keep,", r"Row 3 of .*'x.jpg'.* no example.* 1 more"),
-        ("7,drop,", r"Row 2 .*spreadsheet may have changed"),
-        ("04-Mar,drop,", r"Row 2 .*spreadsheet may have changed"),
-        ("é,relabel,dgo", r"Row 2 .*unknown class 'dgo'.*'Dog'"),
-        ("é,relabel,3", r"Row 2 .*from 0 to 2"),
-        ("é,relabel,1.5", r"Row 2 .*unknown class"),
-        ("é,relabel,", r"Row 2 .*no `label`"),
-        ("é,,cat", r"Row 2 .*no decision"),
-        ("é,delete,", r"Row 2 .*keep, relabel or drop"),
-        ("é,keep,\na.jpg,keep,\né,drop,", r"Row 4 .*contradicts row 2"),
-        ("é,relabel,cat\né,relabel,Dog", r"Row 3 .*contradicts row 2"),
-        ("é,relabel,1,5", r"Row 2 .*4 cells"),
-        ('é,keep,"unclosed\na.jpg,drop,', r"Row 2 .*quote"),
-    ],
-)
-def test_an_error_names_the_row(read, rows, message):
-    with pytest.raises(ValueError, match=message):
-        read("id,decision,label\n" + rows)
-
-
-def test_other_encodings_do_no_harm_or_are_named(read):
-    assert read("id,text,decision\na.jpg,café,drop", encoding="cp1252") == ([], [0], [])
-    for encoding in ("cp1252", "utf-16"):
-        with pytest.raises(ValueError, match="CSV UTF-8"):
-            read("id,decision\né,drop", encoding=encoding)
+    found = as_read(planted(len(ids), 0, 6, ids), path, list("abcdef"))
+    assert found == {name: [[-1, n]] for n, name in enumerate(ids)}
 
 
 @pytest.mark.parametrize("cell", ["1.23457E+18", "1234567890123450000", "1.000", '"1,000"'])
-def test_a_mangled_number_is_never_matched(read, cell):
-    ids = pd.Index([1, 1000, 1234567890123456789, 1234570000000000000])
+def test_a_mangled_number_is_never_matched(tmp_path, cell):
+    (path := tmp_path / "d.csv").write_text(f"id,decision\n{cell},drop")
+    dynamics = planted(4, ids=[1, 1000, 1234567890123456789, 1234570000000000000])
     with pytest.raises(ValueError, match=r"Row 2 .*spreadsheet may have changed"):
-        read(f"id,decision\n{cell},drop", ids)
+        as_read(dynamics, path)
 
 
 @pytest.mark.parametrize(
@@ -106,73 +96,27 @@ def test_a_mangled_number_is_never_matched(read, cell):
         ([0.5, 1.5], "1.5"),
         (pd.date_range("2020-01-01", periods=2), "2020-01-02"),
         (pd.date_range("2020-01-01", periods=2), "2020-01-02 00:00:00"),
+        (["/data/cat/1.png", "/data/dog/1.png"], "photos\\dog\\1.png"),
     ],
 )
-def test_ids_of_any_type(read, ids, cell):
-    ids = make_index(ids, 2)
-    assert read(f"id,decision\n{cell},drop", ids)[1] == [1]
-    frame = pd.DataFrame({"decision": ["drop"]}, ids[1:])
-    assert read_decisions(frame, ids, None, None).dropped.tolist() == [1]
+def test_ids_of_any_type(tmp_path, ids, cell):
+    dynamics, path = planted(2, ids=ids), tmp_path / "d.csv"
+    path.write_text(f"id,decision\n{cell},drop")
+    for decisions in (path, pd.DataFrame({"decision": ["drop"]}, dynamics.ids[1:])):
+        assert as_read(dynamics, decisions) == {str(dynamics.ids[1]): "drop"}
 
 
 def test_a_dataframe_may_have_gaps_and_an_id_column():
     frame = pd.DataFrame(
-        {"id": [7, 3, 5], "decision": ["relabel", None, "keep"], "label": [2, np.nan, np.nan]}
+        {"id": [7, 3, 5], "decision": ["relabel", None, "keep"], "label": [0, np.nan, np.nan]}
     )
     for table in (frame, frame.set_index("id"), frame.convert_dtypes()):
-        assert plain(read_decisions(table, NUMBERS, NAMES, None)) == ([5], [], [(7, -1, 2)])
-
-
-def test_names_that_are_numbers_are_never_guessed(read):
-    stars = ["1", "2", "3"]
-    assert read("id,decision,label\n0,relabel,1\n1,relabel,#1", NUMBERS, stars)[2] == [
-        (0, -1, 0),
-        (1, -1, 1),
-    ]
-    frame = pd.DataFrame({"decision": ["relabel"], "label": [1]})
+        assert as_read(planted(), table, NAMES) == {"7": [[-1, 0]], "5": "keep"}
     with pytest.raises(ValueError, match="a name or a number"):
-        read_decisions(frame, NUMBERS, stars, None)
-    with pytest.raises(ValueError, match="pass `class_names`"):
-        read("id,decision,label\n0,relabel,cat", NUMBERS, None, None)
+        as_read(planted(), frame.assign(label=[1, None, None]), ["1", "2", "3"])
 
 
-@pytest.mark.parametrize("task", ["regression", None])
-def test_regression_targets(read, task):
-    text = "id;decision;label\n0;relabel;-1,25\n1;relabel;2,500\n2;relabel;1.5E+03"
-    assert [label for *_, label in read(text, NUMBERS, None, task)[2]] == [-1.25, 2.5, 1500]
-    for text in ('id,decision,label\n0,relabel,"2,500"', "id;decision;label\n0;relabel;2.500"):
-        with pytest.raises(ValueError, match="thousands separator"):
-            read(text, NUMBERS, None, task)
-
-
-def test_positions(read):
-    header = "id,decision,label,position\n"
-    steps = header + "4,relabel,dog,3\n4,keep,,1\n4,relabel,cat,0\n5,keep,,2\n6,drop,,2"
-    tags = header + "4,relabel,1,dog\n4,relabel,FALSE,cat"
-    for task in ("sequences", None):
-        assert read(steps, NUMBERS, task=task) == ([5], [6], [(4, 0, 0), (4, 3, 1)])
-    for task in ("multi_label", None):
-        assert read(tags, NUMBERS, task=task)[2] == [(4, 0, 0), (4, 1, 1)]
-    for rows, task, message in [
-        ("4,relabel,dog,", "sequences", "no `position`"),
-        ("4,relabel,dog,1\n4,drop,,2", "sequences", "contradicts row 2"),
-        ("4,relabel,2,cat", "multi_label", "1 adds the tag"),
-        ("4,relabel,dog,1", "classes", "just one label"),
-        ("4,relabel,1,", "loss_only", "Keep or drop"),
-    ]:
-        with pytest.raises(ValueError, match=message):
-            read(header + rows, NUMBERS, task=task)
-
-
-def test_row_numbers_from_other_data_are_refused(read):
-    text = "id,decision,fingerprint\n7,drop,data-abc"
-    assert read(text, NUMBERS, fingerprint="abc")[1] == [7]
-    assert read(text, pd.Index([9, 7]), fingerprint="xyz")[1] == [1]
-    with pytest.raises(ValueError, match="other data"):
-        read(text, NUMBERS, fingerprint="xyz")
-
-
-def test_a_review_of_a_format_1_record_fits_its_data_and_counts_in_the_whole():
-    frame = pd.DataFrame({"decision": ["drop"], "fingerprint": ["data-old"]}, [7])
-    part = Identity(NUMBERS, "new", other_fingerprint=lambda: "old").subset(np.array([3, 9]))
-    assert decisions_about(part, frame, None, None).dropped.tolist() == [7]
+def test_a_tag_needs_its_position_even_where_the_row_looks_one_hot():
+    y = np.array([[1, 1, 0], [0, 0, 1]], "float32")
+    with pytest.raises(ValueError, match="no `position`"):
+        trained_on((y, y), pd.DataFrame({"decision": ["relabel"], "label": [1]}, [1]))

@@ -54,7 +54,7 @@ def test_a_review_in_the_exported_file_goes_back_in_and_is_carried_on(tmp_path, 
     assert last[last != ""].to_dict() == dict(
         zip(dynamics.ids[:3], ["relabel", "keep", "drop"], strict=True)
     )
-    assert [row["label"] for row in read(path)[-3:]] == ["", "0", ""]
+    assert [row["label"] for row in read(path)[-3:]] == ["", "", "cat"]
 
 
 def test_a_run_on_part_of_the_data_takes_the_whole_and_the_same_decisions(tmp_path):

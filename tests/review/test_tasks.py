@@ -96,9 +96,9 @@ def test_a_target_stands_beside_its_prediction(open_page, tmp_path, outputs):
     dynamics = record(model, (x, y), epochs=3)
 
     page = open_page(dynamics.report(tmp_path / "r.html", pd.DataFrame(x)))
-    assert "disputes the target of 1 of 240" in page.inner_text(".headline")
+    assert "flags the target of 1 of 240" in page.inner_text(".headline")
     card = page.inner_text(".card")
-    assert "target 1235" in card and "predicted 7" in card and ("output 1" in card) == (outputs > 1)
+    assert "1234.5" in card and "predicted 7" in card and ("output 1" in card) == (outputs > 1)
     press(page, "l - 2 . 5 Enter")
     save(page, tmp_path / "d.csv")
     expected = y.copy()

@@ -8,6 +8,7 @@ import numpy as np
 from keras_curriculum.aliases import Batch
 from keras_curriculum.data import fingerprints
 from keras_curriculum.data.batches import count_rows, leaves_of
+from keras_curriculum.record.ids import Marks
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class Survey:
     def rows(self) -> np.ndarray:
         """Each row's whole fingerprint, as the step computes it."""
         return fingerprints.joined(self.inputs + self.targets)
+
+    @property
+    def marks(self) -> Marks:
+        return Marks(fingerprints.joined(self.inputs), (self.targets[:, 0] >> 16).astype("uint16"))
 
 
 def survey(blocks: Iterable[Batch]) -> Survey:

@@ -7,6 +7,9 @@ import numpy as np
 
 from keras_curriculum.aliases import Nest, Rows
 from keras_curriculum.data import fingerprints
+from keras_curriculum.record.decisions import Decisions
+from keras_curriculum.review.decisions.targets import corrected
+from keras_curriculum.tasks.reviewing import Reviewing
 
 
 @dataclass(frozen=True)
@@ -14,19 +17,21 @@ class Corrections:
     """New labels for some rows of a source.
 
     Attributes:
-        rows: In rising order. A row may come several times, with different positions.
-        positions: The step, tag or output that each label is for; -1 for the whole example.
+        review: The task's, which knows how a label is put into a target.
         target: Which of the flattened targets they are for.
     """
 
-    rows: Rows
-    labels: np.ndarray
-    positions: np.ndarray
+    decisions: Decisions
+    review: Reviewing
     target: int = 0
 
     @property
+    def rows(self) -> Rows:
+        return self.decisions.relabelled
+
+    @property
     def digest(self) -> str:
-        return fingerprints.digest([self.rows, self.labels, self.positions])
+        return fingerprints.digest([self.rows, self.decisions.labels, self.decisions.positions])
 
     def apply(self, rows: Rows, y: Nest) -> Nest:
         """`y`, which holds the targets of `rows`, with the new labels."""
@@ -35,38 +40,4 @@ class Corrections:
         return keras.tree.pack_sequence_as(y, leaves)
 
     def apply_to_leaf(self, rows: Rows, targets: np.ndarray) -> np.ndarray:
-        begins, ends = (np.searchsorted(self.rows, rows, side) for side in ("left", "right"))
-        targets = np.array(targets)
-        for place in np.flatnonzero(ends > begins):
-            for n in range(begins[place], ends[place]):
-                self._put(targets[place : place + 1], n)
-        return targets
-
-    def _put(self, target: np.ndarray, n: int) -> None:
-        """Changes `target`, which is a view of one row."""
-        label, position = self.labels[n], self.positions[n]
-        if position >= (target.shape[1] if target.ndim > 1 else 1):
-            raise self._misfit(n, f"its target has no position {position}")
-        if position >= 0 and target.ndim > 1:
-            target = target[:, position]
-        if target.size == 1:
-            if target.dtype.kind != "f" and label != int(label):
-                raise self._misfit(n, "the targets are whole numbers")
-            target[...] = label
-            return
-        values = target.reshape(-1)
-        is_one_hot = target.ndim == 2 and values.min() >= 0 and round(values.sum(), 2) in (0, 1)
-        if not is_one_hot:
-            raise self._misfit(n, "its target has several values, and no `position` says which")
-        if label != int(label) or not 0 <= label < len(values):
-            raise self._misfit(n, f"the targets have the classes 0 to {len(values) - 1}")
-        # Swapping keeps any label smoothing.
-        highest = values.max() or 1
-        values[values.argmax()] = values[int(label)]
-        values[int(label)] = highest
-
-    def _misfit(self, n: int, reason: str) -> ValueError:
-        return ValueError(
-            f"`decisions` gives the example in row {self.rows[n]} of the data the label "
-            f"{self.labels[n]:g}, but {reason}. Correct that decision."
-        )
+        return corrected(targets, rows, self.decisions, self.review)

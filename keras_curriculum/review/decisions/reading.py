@@ -1,181 +1,156 @@
-"""Checks a reviewer's decisions against the data, and turns them into row numbers."""
+"""Gives each example one decision, out of all that files and a run remember. The newest wins."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 
-from keras_curriculum.aliases import Rows
-from keras_curriculum.record.ids import Identity
-from keras_curriculum.review.decisions import cells
-from keras_curriculum.review.decisions.table import DecisionsLike, Row, read_rows, short_fingerprint
-from keras_curriculum.tasks import Task
-
-_NO_POSITION = -1
+from keras_curriculum.errors import warn
+from keras_curriculum.record.decisions import Decisions
+from keras_curriculum.review.decisions import placing
+from keras_curriculum.review.decisions.entries import Entry, Vocabulary
+from keras_curriculum.review.decisions.keys import Key, Origin
+from keras_curriculum.review.decisions.table import Sheet
+from keras_curriculum.tasks.reviewing import WHOLE
 
 
 @dataclass(frozen=True)
-class Decisions:
-    """Decisions by row number, in rising order. An example is kept, dropped or relabelled.
+class Decision:
+    """All that was decided about one example.
 
     Attributes:
-        relabelled: A row for each correction. It repeats if several positions were corrected.
-        labels: Each correction's class number, regression target, or 0 or 1 for a tag.
-        positions: Each correction's step, tag or output; -1 if it names none.
+        word: "keep", "relabel" or "drop"; empty if a decision was taken back.
+        corrections: Pairs of a position and its new label, in order.
+        time: In milliseconds since 1970.
+        is_dated: False if that is only the time of its file.
     """
 
-    kept: Rows
-    dropped: Rows
-    relabelled: Rows
-    labels: np.ndarray
-    positions: np.ndarray
-
-    def by_row(self, size: int) -> np.ndarray:
-        """The word "keep", "relabel" or "drop" for each of `size` rows; "" if undecided."""
-        words = np.full(size, "", "U7")
-        words[self.kept], words[self.relabelled], words[self.dropped] = "keep", "relabel", "drop"
-        return words
+    word: str
+    corrections: tuple[tuple[int, float], ...] = ()
+    time: int = field(default=0, compare=False)
+    is_dated: bool = field(default=True, compare=False)
 
 
-def read_decisions(
-    decisions: DecisionsLike,
-    ids: pd.Index,
-    class_names: Sequence[str] | None,
-    task: Task | None,
-    num_classes: int | None = None,
-    fingerprint: str = "",
-) -> Decisions:
-    """Reads a CSV file or a DataFrame. What is unclear is an error that names the row.
+@dataclass(frozen=True)
+class Stray:
+    """A decision that applies to no example of this data. Pages and exports carry it on."""
+
+    id: str
+    key: Key
+    given: float = field(compare=False)
+    decision: Decision
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """The decisions by row of the whole data, and those that have no row."""
+
+    by_row: dict[int, Decision]
+    strays: list[Stray]
+
+    def as_arrays(self) -> Decisions:
+        made = sorted((row, decision) for row, decision in self.by_row.items() if decision.word)
+        corrections = [(row, *pair) for row, decision in made for pair in decision.corrections]
+        relabelled, positions, labels = np.array(corrections, "float64").reshape(-1, 3).T
+        return Decisions(
+            kept=np.array([row for row, decision in made if decision.word == "keep"], "int64"),
+            dropped=np.array([row for row, decision in made if decision.word == "drop"], "int64"),
+            relabelled=relabelled.astype("int64"),
+            labels=labels,
+            positions=positions.astype("int64"),
+            times=np.array([decision.time for _, decision in made], "int64"),
+        )
+
+
+def by_row(decisions: Decisions) -> dict[int, Decision]:
+    """The reverse of `Ledger.as_arrays`."""
+    corrections = defaultdict(list)
+    columns = (decisions.relabelled, decisions.positions, decisions.labels)
+    for row, position, label in zip(*(column.tolist() for column in columns), strict=True):
+        corrections[row].append((position, label))
+    words = dict.fromkeys(decisions.kept.tolist(), "keep")
+    words |= dict.fromkeys(decisions.dropped.tolist(), "drop")
+    return {
+        row: Decision(words.get(row, "relabel"), tuple(corrections[row]), time)
+        for row, time in zip(decisions.reviewed.tolist(), decisions.times.tolist(), strict=True)
+    }
+
+
+def read_ledger(
+    sheets: Sequence[Sheet],
+    origin: Origin,
+    vocabulary: Vocabulary,
+    labels_of: placing.LabelsOf,
+    earlier: Mapping[int, Decision] | None = None,
+) -> Ledger:
+    """What is unclear is an error that names the row. Decisions without an example get a warning.
 
     Args:
-        decisions: A table with `id`, `decision` and, to relabel, `label` and perhaps `position`.
-        ids: The ids of the whole data, which the returned row numbers count.
-        class_names: The names of the classes or tags.
-        task: None if it is not known yet; any number is then a label.
-        num_classes: The number of classes or tags, if known.
-        fingerprint: The data's. If the ids are row numbers, decisions on other data are refused.
-
-    Example:
-        >>> rows = pd.DataFrame({"decision": ["drop", "relabel"], "label": ["", "dog"]}, ["c", "a"])
-        >>> found = read_decisions(rows, pd.Index(["a", "b", "c"]), ["cat", "dog"], None)
-        >>> found.dropped, found.relabelled, found.labels
-        (array([2]), array([0]), array([1.]))
+        earlier: What a run remembers. Of two that are equally new, the later sheet's wins.
     """
-    return decisions_about(Identity(ids, fingerprint), decisions, class_names, task, num_classes)
+    made = dict(earlier or {})
+    strays: dict[tuple[str, Key], Stray] = {}
+    skipped: dict[int, list[str]] = defaultdict(list)
+    for sheet in sheets:
+        entries = _with_keys([vocabulary.read(row) for row in sheet.rows])
+        has_other_ids = sheet.has_row_numbers not in (None, origin.whole.is_positional)
+        if entries and has_other_ids and origin.has_whole_numbers and not entries[0].key.ids:
+            raise placing.other_data(entries[0])
+        placed, unplaced = defaultdict(list), defaultdict(list)
+        rows = placing.place(entries, origin, labels_of).tolist()
+        for entry, row in zip(entries, rows, strict=True):
+            if row >= 0:
+                placed[row].append(entry)
+            elif entry.word:
+                unplaced[row, str(entry.row.id), entry.key._replace(time=0)].append(entry)
+        for row, own in placed.items():
+            decision = _combined(own, sheet.time)
+            if row not in made or decision.time >= made[row].time:
+                made[row] = decision
+        for (reason, name, key), own in unplaced.items():
+            skipped[reason].append(name)
+            stray = Stray(name, key, own[0].given, _combined(own, sheet.time))
+            if (name, key) not in strays or stray.decision.time >= strays[name, key].decision.time:
+                strays[name, key] = stray
+    _tell_of(skipped[placing.GONE], "that are not in this data, or cannot be told from a twin")
+    _tell_of(skipped[placing.RELABELLED_SINCE], "whose label has changed since the review")
+    return Ledger(made, list(strays.values()))
 
 
-def decisions_about(
-    identity: Identity,
-    decisions: DecisionsLike,
-    class_names: Sequence[str] | None,
-    task: Task | None,
-    num_classes: int | None = None,
-) -> Decisions:
-    """As `read_decisions`, with rows counted in the whole data that `identity` is a part of."""
-    rows = read_rows(decisions)
-    _refuse_other_data(rows, identity)
-    examples = cells.find_examples(rows, (identity.source or identity).ids)
-    reader = _CorrectionReader(task, class_names, num_classes)
+def _tell_of(ids: list[str], which: str) -> None:
+    if ids:
+        listed = ", ".join(ids[:5]) + (", …" if len(ids) > 5 else "")
+        warn(f"Skipped {len(ids):,} of the decisions, about examples {which}: {listed}")
 
-    # By example, then by position: the decision with its label, and the row that made it.
-    made: dict[int, dict[int, tuple[tuple[str, float | None], Row]]] = {}
-    for row, example in zip(rows, examples.tolist(), strict=True):
-        word = _read_decision(row)
-        position = _NO_POSITION if word == "drop" else reader.position(row)
-        decision = word, reader.label(row, position) if word == "relabel" else None
-        earlier = made.setdefault(example, {})
-        for other_position, (other, other_row) in earlier.items():
-            overlaps = position == other_position or _NO_POSITION in (position, other_position)
-            if overlaps and decision != other:
-                raise row.error(f"contradicts r{other_row.place[1:]}. Delete one of the two.")
-        earlier[position] = decision, row
 
-    words = {example: {word for (word, _), _ in at.values()} for example, at in made.items()}
-    corrections = [
-        (example, position, label)
-        for example, at in made.items()
-        for position, ((_, label), _) in at.items()
-        if label is not None
+def _with_keys(entries: list[Entry]) -> list[Entry]:
+    """A row that was added by hand is about the same data as the others of its file."""
+    keys = {str(entry.row.id): entry.key._replace(time=0) for entry in entries if entry.key.ids}
+    return [
+        entry if entry.key.data else replace(entry, key=keys.get(str(entry.row.id), entry.key))
+        for entry in entries
     ]
-    relabelled, positions, labels = np.array(sorted(corrections), "float64").reshape(-1, 3).T
-    return Decisions(
-        kept=np.array(sorted(n for n in words if words[n] == {"keep"}), "int64"),
-        dropped=np.array(sorted(n for n in words if words[n] == {"drop"}), "int64"),
-        relabelled=relabelled.astype("int64"),
-        labels=labels,
-        positions=positions.astype("int64"),
-    )
 
 
-def _refuse_other_data(rows: Sequence[Row], identity: Identity) -> None:
-    """Examples with names of their own keep them when the data changes; row numbers do not."""
-    if not identity.is_positional or not identity.fingerprint:
-        return
-    ours = {"", short_fingerprint(identity.fingerprint)}
-    for row in rows:
-        theirs = str(row.fingerprint).strip().lower()
-        if theirs not in ours and identity.other_fingerprint:
-            ours.add(short_fingerprint(identity.other_fingerprint()))
-        if theirs not in ours and theirs.startswith("data-"):
-            raise row.error(
-                "was decided on other data, so its row number may mean another example here. Pass "
-                "the data as it was reviewed. If only its preprocessing has changed and the rows "
-                "do correspond, delete the `fingerprint` column (for a DataFrame, clear `attrs`)."
-            )
+def _combined(entries: Iterable[Entry], file_time: int) -> Decision:
+    """One example's rows of one file: the newest, and those that were typed in."""
+    newest = max(entry.key.time for entry in entries)
+    current = [entry for entry in entries if entry.word and entry.key.time in (0, newest)]
+    at: dict[int, Entry] = {}
+    for entry in current:
+        for position, other in at.items():
+            overlaps = entry.position == position or WHOLE in (entry.position, position)
+            if overlaps and (entry.word, entry.label) != (other.word, other.label):
+                raise entry.row.error(f"contradicts r{other.row.place[1:]}. Delete one of the two.")
+        at[entry.position] = entry
+    corrections = sorted((n, e.label) for n, e in at.items() if e.label is not None and _changes(e))
+    word = "relabel" if corrections else current[0].word.replace("relabel", "keep") if at else ""
+    is_dated = all(entry.key.time for entry in current)
+    return Decision(word, tuple(corrections), newest if is_dated else file_time, is_dated)
 
 
-def _read_decision(row: Row) -> str:
-    word = str(row.decision).strip().lower()
-    if not word:
-        raise row.error("has a label but no decision. Write relabel, or clear the label.")
-    if word not in ("keep", "relabel", "drop"):
-        raise row.error(f"has the decision {row.decision!r}. Write keep, relabel or drop.")
-    return word
-
-
-class _CorrectionReader:
-    """Reads `position` and `label` as the task means them."""
-
-    def __init__(self, task: Task | None, names: Sequence[str] | None, count: int | None) -> None:
-        self._task = task.name if task else None
-        self._classes = cells.Names("class", names, count)
-        self._tags = cells.Names("tag", names, count)
-        self._has_names = names is not None and len(names) > 0
-
-    def position(self, row: Row) -> int:
-        if not str(row.position).strip() or cells.whole_number(row.position) == _NO_POSITION:
-            return _NO_POSITION
-        if self._task == "classes":
-            raise row.error("has a position, but each example has just one label. Clear it.")
-        if self._is_about_a_tag(row):
-            return self._tags.find(row, row.position)
-        position = cells.whole_number(row.position)
-        if position is None or not 0 <= position < 2**31:
-            raise row.error(f"has the position {row.position!r}, but a number from 0 is needed.")
-        return position
-
-    def label(self, row: Row, position: int) -> float:
-        if self._task == "loss_only":
-            raise row.error("relabels, but this task has no label to correct. Keep or drop it.")
-        if not str(row.label).strip():
-            raise row.error("says relabel, but has no `label`. Give the new one.")
-        if self._task in ("sequences", "multi_label") and position == _NO_POSITION:
-            raise row.error("says relabel, but has no `position`. Give the step or tag to change.")
-        if self._is_about_a_tag(row):
-            if (label := cells.read_number(row)) not in (0, 1):
-                raise row.error(f"has the label {row.label!r}. 1 adds the tag, and 0 removes it.")
-            return label
-        if self._is_about_a_class(row):
-            return self._classes.find(row, row.label)
-        return cells.read_number(row)
-
-    def _is_about_a_tag(self, row: Row) -> bool:
-        if self._task is None:  # Steps and outputs have no names.
-            return bool(str(row.position).strip()) and cells.whole_number(row.position) is None
-        return self._task == "multi_label"
-
-    def _is_about_a_class(self, row: Row) -> bool:
-        if self._task is None:
-            return self._has_names or not cells.is_number(row.label)
-        return self._task in ("classes", "sequences")
+def _changes(entry: Entry) -> bool:
+    """Only in a file of ours is `given_label` sure to be the label in the user's data."""
+    return not entry.key.target or math.isnan(entry.given) or entry.label != entry.given

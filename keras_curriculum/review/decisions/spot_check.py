@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from keras_curriculum.record.decisions import Decisions
 from keras_curriculum.record.ids import Identity
-from keras_curriculum.review.decisions.reading import Decisions
 
 SIZE = 100
 MINIMUM = 20  # Fewer give an interval too wide to be of use.

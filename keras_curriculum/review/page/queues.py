@@ -1,59 +1,40 @@
 """Which examples the review page lists, and why."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from keras_curriculum import tasks
-from keras_curriculum.aliases import Data, Rows
-from keras_curriculum.review import inputs
+from keras_curriculum.aliases import Data
 from keras_curriculum.review.review import Review
+from keras_curriculum.tasks.reviewing import Queue
 
-_UNDISPUTED = 500  # So many of the next most suspect follow the disputed examples.
+_UNFLAGGED = 500  # So many of the next most suspect follow the flagged examples.
 _HIGHEST = 48  # One page.
-
-
-@dataclass(frozen=True)
-class Queue:
-    """A list of examples to review.
-
-    Attributes:
-        rows: Row numbers of the record, in the order to review them.
-        score: The name of a score to show on each card.
-        is_blind: Whether the model's opinion is hidden.
-    """
-
-    title: str
-    about: str
-    rows: Rows
-    score: str | None = None
-    is_blind: bool = False
 
 
 def suspects(review: Review, limit: int) -> Queue:
     issues = review.issues
     is_open = issues["score"].notna() & (issues.get("decision", "") == "")
-    disputed = np.flatnonzero(issues["is_issue"])
-    room = min(_UNDISPUTED, max(0, limit - len(disputed)))
+    flagged = np.flatnonzero(issues["is_issue"])
+    room = min(_UNFLAGGED, max(0, limit - len(flagged)))
     others = np.flatnonzero(is_open & ~issues["is_issue"])[:room]
-    ranks = np.sort(np.concatenate([disputed[:limit], others]))
+    ranks = np.sort(np.concatenate([flagged[:limit], others]))
     rows = review.record.ids.get_indexer(issues.index[ranks])
-    if not review.has_labels:
+    if not review.has_verdicts:
         about = f"The {len(rows):,} examples with the highest mean loss."
         return Queue("Suspects", about, rows, "mean_loss")
     still = "" if review.decisions is None else " that are still undecided"
-    if len(disputed) > limit:
+    if len(flagged) > limit:
         about = (
-            f"Only the first {limit:,} of {len(disputed):,} disputed labels{still} are on this "
+            f"Only the first {limit:,} of {len(flagged):,} flagged labels{still} are on this "
             "page. For more, raise the report's limit, or write it again with your decisions."
         )
-    elif len(disputed):
-        about = f"All {len(disputed):,} disputed labels{still}"
+    elif len(flagged):
+        about = f"All {len(flagged):,} flagged labels{still}"
         about += f", and the {len(others):,} next most suspect." if len(others) else "."
     else:
-        about = f"There are no disputed labels{still}. These are the most suspect of the rest."
+        about = f"There are no flagged labels{still}. These are the most suspect of the rest."
     if review.decisions is not None:
         about += " They are ranked by what your decisions reveal."
     return Queue("Suspects", about, rows)
@@ -77,29 +58,30 @@ def decided(review: Review, limit: int) -> Queue:
 
 
 def conflicting_duplicates(review: Review, data: Data) -> pd.Series:
-    """The group of each row whose input is identical to one with another label, by row."""
-    record = review.record
-    groups = record.run.input_groups
-    rows = np.zeros(0, int) if groups is None else np.flatnonzero(groups >= 0)
-    labels: np.ndarray | list[bytes] = []
-    if record.is_classifier:
-        rows = rows[record.labels[rows] >= 0]
-        labels = record.labels[rows]
-    elif review.has_labels and (targets := inputs.fetch_targets(record, data, rows)):
-        labels = [target.tobytes() for target in targets]
-    elif isinstance(review.task, tasks.Regression) and review.num_positions <= 1:
-        labels = review.verdicts["given_label"].reindex(record.ids[rows]).to_numpy()
-    if groups is None or not len(labels):
+    """By row, the group of identical inputs whose labels still differ after the decisions."""
+    groups, made = review.record.run.input_groups, review.ledger.as_arrays()
+    if groups is None or not review.has_verdicts:
         return pd.Series([], dtype=int)
-    conflicts = pd.Series(labels, rows).groupby(groups[rows]).transform("nunique") > 1
-    return pd.Series(groups[rows], rows)[conflicts].sort_values(kind="stable")
+    rows = np.flatnonzero(groups >= 0)
+    rows = rows[~np.isin(review.in_whole(rows), made.dropped)]
+    if review.labels is not None:
+        labels = pd.Series(review.labels_in_data(review.in_whole(rows)), review.in_whole(rows))
+        labels.update(pd.Series(made.labels, made.relabelled).groupby(level=0).last())
+        labels = labels.astype("float32").set_axis(rows).dropna()
+    elif targets := review.targets(data, rows, made):
+        labels = pd.Series([target.tobytes() for target in targets], rows)
+    else:
+        return pd.Series([], dtype=int)
+    own = pd.Series(groups[labels.index], labels.index)
+    return own[labels.groupby(own).transform("nunique") > 1].sort_values(kind="stable")
 
 
 def duplicates(groups: pd.Series, limit: int) -> Queue:
-    about = "Identical inputs with different labels, side by side."
+    about = "Identical inputs with different labels. Give each group one label, or drop some."
     if len(groups) > limit:
         about += f" The first {limit:,} of {len(groups):,} are shown."
-    return Queue("Conflicting duplicates", about, groups.index.to_numpy()[:limit])
+    shown = groups.iloc[:limit]
+    return Queue("Conflicting duplicates", about, shown.index.to_numpy(), groups=shown.to_numpy())
 
 
 def by_score(review: Review, scores: pd.DataFrame, extra: Mapping[str, np.ndarray]) -> list[Queue]:
@@ -108,9 +90,9 @@ def by_score(review: Review, scores: pd.DataFrame, extra: Mapping[str, np.ndarra
         return Queue(title, about, values.nlargest(_HIGHEST).index.to_numpy(), name)
 
     queues = []
-    if review.has_labels:
+    if review.has_verdicts:
         trusted = ~review.verdicts["is_issue"].reindex(review.record.ids).to_numpy()
-        about = "The highest mean loss among the labels that are not disputed."
+        about = "The highest mean loss among the labels that are not flagged."
         queues.append(highest("Hardest", about, "mean_loss", trusted))
     if "forgetting_events" in scores:
         forgotten = scores["forgetting_events"].to_numpy() > 0

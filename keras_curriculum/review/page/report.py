@@ -11,7 +11,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from keras_curriculum import plots, tasks
+from keras_curriculum import plots
 from keras_curriculum.aliases import Data
 from keras_curriculum.errors import check_count
 from keras_curriculum.files import PathLike, atomic_write
@@ -22,8 +22,8 @@ from keras_curriculum.review.page import queues
 from keras_curriculum.review.page.content import page_content
 from keras_curriculum.review.review import Review
 
-# Each uses those before it, and the last starts the page.
-_SCRIPTS = ("elements", "tasks", "store", "files", "views", "picker", "review")
+# The task's own script follows these.
+_SCRIPTS = ("elements", "task", "store", "reading", "files", "views", "picker", "queue", "review")
 
 
 def write_report(
@@ -40,12 +40,15 @@ def write_report(
     others = [
         *([queues.spot_check(review)] if offers_spot_check else []),
         queues.duplicates(conflicts, limit),
+        *review.rules.queues(record, review.issues.reindex(record.ids)),
         *queues.by_score(review, scores, extra),
         *([queues.decided(review, limit)] if review.decisions else []),
     ]
     listed = [queues.suspects(review, limit), *(queue for queue in others if len(queue.rows))]
 
-    script = '"use strict";\n' + "\n".join(_source(f"{name}.js") for name in _SCRIPTS)
+    sources = [_source(f"{name}.js") for name in _SCRIPTS]
+    script = "\n".join(['"use strict";', *sources, review.rules.asset("page.js"), "start();"])
+    content = page_content(review, data, listed, scores)
     template = jinja2.Environment(autoescape=True).from_string(_source("page.html"))
     page = template.render(
         summary=findings.summary(record),
@@ -55,13 +58,15 @@ def write_report(
             *findings.about_decisions(review),
             *findings.about_labels(review),
             *findings.about_duplicates(conflicts),
-            *findings.about_policy(record),
+            *findings.about_policy(review),
+            *findings.about_outputs(record),
             *findings.about_learning(review, scores),
         ],
-        content=page_content(review, data, listed, scores),
-        figures=_figures(record, review.issues, extra, review.class_names),
-        suggest_auto=review.has_labels and "left_out" not in record.epochs[-1].logs,
-        style=_source("page.css"),
+        content=content,
+        lacks_data=not any(card["preview"] for card in content["examples"]),
+        figures=_figures(record, review.issues, extra, review.class_names or None),
+        suggest_auto=review.has_verdicts and "left_out" not in record.epochs[-1].logs,
+        style=_source("page.css") + review.rules.asset("page.css"),
         script=script,
         # The page's security policy lets this script run, and no other.
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -77,9 +82,9 @@ def _source(name: str) -> str:
 
 def _shows_whole_labels(review: Review, data: Data) -> bool:
     """The record has only an example's most suspect tag. The others come from `data=(x, y)`."""
-    if isinstance(review.task, tasks.Sequences | tasks.MultiLabel):
-        return inputs.fetch_targets(review.record, data, np.arange(1)) is not None
-    return review.has_labels and review.num_positions <= 1
+    if not review.has_verdicts or review.labels is not None:
+        return review.has_verdicts
+    return inputs.fetch_targets(review.record, data, np.arange(1)) is not None
 
 
 def _figures(
@@ -102,7 +107,7 @@ def _figures(
             "How alike the scores rank the examples, with each turned so that higher is harder.",
         ),
     ]
-    if record.is_classifier:
+    if "confidence" in difficulties:
         caption = "Each dot is an example. Wrong labels gather at the bottom."
         figures.insert(0, (plots.data_map(sample), caption))
         if record.values("counts", -1).any():

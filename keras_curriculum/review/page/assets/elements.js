@@ -13,11 +13,21 @@ function element(tag, properties = {}, ...children) {
 const button = (text, onclick, properties = {}) =>
   element("button", { type: "button", onclick, ...properties }, text);
 
+const bold = (text) => element("b", {}, text);
+
 /** Fills a <select> from pairs of a value and its text. */
 function setOptions(select, pairs) {
   select.replaceChildren(...pairs.map(([value, text]) => new Option(text, value)));
 }
 
+/** The items by what `describe` says of each. */
+function grouped(items, describe) {
+  const groups = new Map();
+  for (const item of items) groups.get(describe(item))?.push(item) ?? groups.set(describe(item), [item]);
+  return groups;
+}
+
+const clamped = (number, highest) => Math.max(0, Math.min(number, highest));
 const count = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 

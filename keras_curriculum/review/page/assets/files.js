@@ -1,125 +1,123 @@
-// Writing decisions.csv, and reading it back. decisions/ reads the same format in Python.
+// Saving decisions.csv, and loading a file into the store.
 
-const FORMULA = new RegExp(content.formulaPattern);
-const isNumber = (text) => /^-?\d+(\.\d+)?(e[-+]?\d+)?$/i.test(text);
+const examplesById = new Map(content.examples.map((example) => [example.id, example]));
+
+// Saving
 
 /** An apostrophe keeps a spreadsheet from running text as a formula. */
-const guarded = (text) => (FORMULA.test(text) && !isNumber(text) ? `'${text}` : text);
-const unguarded = (text) => (text.startsWith("'") && FORMULA.test(text) ? text.slice(1) : text);
-const quoted = (text) => (/[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
+const guarded = (text) => (FORMULA.test(text) && Number.isNaN(asNumber(text)) ? `'${text}` : text);
+const quoted = (text) => (/[",;|\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
 
-const namesPositions = content.task === "multi_label";
-const namesLabels = content.task === "classes" || content.task === "sequences";
+function spelled(number, kind) {
+  if (number === null || number === undefined || (kind === "name" && number < 0)) return "";
+  return kind === "name" ? (format.spellings[number] ?? `#${number}`) : String(number);
+}
 
-function decisionsAsCsv(decisions) {
-  const spell = (number, isName) => (isName ? content.spellings[number] : String(number));
-  const lines = [["id", "decision", "label", "position", "meaning", "fingerprint"]];
-  for (const [id, { decision, corrections }] of decisions) {
-    if (!corrections) lines.push([id, decision, "", "", "", content.fingerprint]);
-    for (const [position, label] of corrections ?? []) {
-      const place = position < 0 ? "" : spell(position, namesPositions);
-      const meaning = task.correction([position, label], examplesById.get(id) ?? {});
-      lines.push([id, decision, spell(label, namesLabels), place, meaning, content.fingerprint]);
-    }
-  }
+function linesOf({ id, key, given, isStray, decision, corrections, time }) {
+  const fingerprint = keyText({ ...parseKey(key), spelling: format.spelling, time });
+  const line = (label, position, meaning) => [id, decision, label, position, meaning, spelled(given, content.labelKind), fingerprint, ""];
+  if (!corrections.length) return [line("", "", "")];
+  return corrections.map(([position, label]) => {
+    const meaning = task.correction([position, label], (!isStray && examplesById.get(id)) || {});
+    return line(spelled(label, content.labelKind), position === WHOLE ? "" : spelled(position, content.positionKind), meaning);
+  });
+}
+
+/** A decision that was taken back is written too, if another file may still hold it. */
+function decisionsAsCsv() {
+  const header = ["id", "decision", "label", "position", "meaning", "given_label", "fingerprint", format.legend];
+  const lines = [header, ...store.all().filter((entry) => entry.decision || entry.saved !== undefined).flatMap(linesOf)];
   // Excel takes a file for UTF-8 only if it has the byte order mark.
   return "\ufeff" + lines.map((cells) => cells.map(guarded).map(quoted).join(",") + "\r\n").join("");
 }
 
-function splitCsv(text, separator) {
-  const cell = new RegExp(`(?:"((?:[^"]|"")*)"|([^${separator}\\r\\n]*))(${separator}|\\r\\n?|\\n|$)`, "gy");
-  const rows = [[]];
-  for (const [, inQuotes, plain, end] of text.matchAll(cell)) {
-    rows.at(-1).push(inQuotes?.replaceAll('""', '"') ?? plain);
-    if (end !== separator) rows.push([]);
-  }
-  return rows;
-}
-
-/** The rows under the header, each with its cells by column and its number in a spreadsheet. */
-function readTable(text) {
-  for (const separator of [",", ";", "\t"]) {
-    const rows = splitCsv(text, separator);
-    const tidy = (cells) => cells.map((cell) => cell.trim().toLowerCase());
-    const start = rows.findIndex((cells) => ["id", "decision"].every((name) => tidy(cells).includes(name)));
-    if (start < 0) continue;
-    const header = tidy(rows[start]);
-    return rows.slice(start + 1).map((cells, n) => ({
-      number: start + n + 2,
-      cell: (name) => unguarded(cells[header.indexOf(name)] ?? ""),
-    }));
-  }
-  throw new Error("It has no columns named id and decision.");
-}
-
-function readName(text) {
-  const spellings = [content.spellings, content.names];
-  const exact = spellings.map((names) => names.indexOf(text));
-  const anyCase = content.names.findIndex((name) => name.trim().toLowerCase() === text.toLowerCase());
-  const byNumber = /^#?\d+$/.test(text) ? Number(text.replace("#", "")) : -1;
-  return [...exact, anyCase, byNumber].find((number) => number >= 0 && number < content.names.length);
-}
-
-function readCorrection(row) {
-  const [label, position] = [row.cell("label").trim(), row.cell("position").trim()];
-  const readNumber = (text) => (isNumber(text) ? Number(text) : undefined);
-  const correction = [
-    position === "" ? -1 : (namesPositions ? readName : readNumber)(position),
-    (namesLabels ? readName : readNumber)(label),
-  ];
-  if (correction[0] === undefined) throw new Error(`Row ${row.number} has the unknown position “${position}”.`);
-  if (correction[1] === undefined) throw new Error(`Row ${row.number} has the unknown label “${label}”.`);
-  return correction;
-}
-
-function decisionsFromCsv(text) {
-  const decisions = new Map();
-  for (const row of readTable(text)) {
-    const [id, decision] = [row.cell("id"), row.cell("decision").trim().toLowerCase()];
-    if (!decision && !row.cell("label").trim()) continue;
-    if (!["keep", "relabel", "drop"].includes(decision)) {
-      throw new Error(`Row ${row.number} has the decision “${decision}”. Use keep, relabel or drop.`);
-    }
-    const fingerprint = row.cell("fingerprint").trim().toLowerCase();
-    const isOtherData = fingerprint && content.fingerprint && fingerprint !== content.fingerprint;
-    // Examples with names of their own keep them when the data changes; row numbers do not.
-    if (isOtherData && (content.idsAreRowNumbers || !examplesById.has(id))) {
-      throw new Error(`Row ${row.number} is about other data. If the examples do correspond, delete the fingerprint column.`);
-    }
-    const isRowNumber = /^(0|[1-9]\d*)$/.test(id) && Number(id) < content.numIds;
-    if (content.idsAreRowNumbers && !isRowNumber) throw new Error(`Row ${row.number} has the unknown id “${id}”.`);
-    const earlier = decisions.get(id);
-    const correction = decision === "relabel" && readCorrection(row);
-    const contradicts = ([position, label]) => position === correction[0] && label !== correction[1];
-    if (earlier && (earlier.decision !== decision || earlier.corrections?.some(contradicts))) {
-      throw new Error(`Row ${row.number} contradicts an earlier row about ${id}.`);
-    }
-    decisions.set(id, correction ? corrected(earlier, correction) : { decision });
-  }
-  return decisions;
-}
-
 function saveDecisions() {
-  const href = URL.createObjectURL(new Blob([decisionsAsCsv(store.current)], { type: "text/csv" }));
-  element("a", { href, download: "decisions.csv" }).click();
-  store.markSaved(store.current);
-  notify(`Saved ${counted(store.current.size, "decision")} to your downloads. The browser may have numbered the file.`);
+  store.transact(() => {
+    const href = URL.createObjectURL(new Blob([decisionsAsCsv()], { type: "text/csv" }));
+    element("a", { href, download: "decisions.csv" }).click();
+    store.markSaved(store.unsaved());
+  });
+  const total = counted(store.all().filter((entry) => entry.decision).length, "decision");
+  notify(`Look for ${total} in your downloads; the browser may have numbered the file. They stay on this page too.`);
 }
 
-/** Adds a file's decisions to the page's, as one step that can be undone. */
+// Loading
+
+const idChecksums = new Set(format.idChecksums.match(/.{8}/g));
+const marksOf = (key) => `${key.input}-${key.target}`;
+const keysById = new Map([...content.decisions.filter((entry) => !entry.isStray), ...content.examples].map(({ id, key }) => [id, key]));
+const keyOf = (id) => keysById.get(id) ?? keyText({ ...parseKey(""), ...format.origin, id: idChecksum(id) });
+
+/** The id as this data spells it, if it has it. */
+function knownId(text) {
+  const digits = format.hasWholeNumbers && matching("whole", text.trim())?.[1];
+  if (format.numRows) return digits && Number(digits) >= 0 && Number(digits) < format.numRows ? String(Number(digits)) : undefined;
+  const spellings = digits ? [String(BigInt(digits))] : [text, composed(text), text.trim().normalize("NFD"), `${text.trim()} 00:00:00`];
+  return spellings.find((id) => keysById.has(id) || idChecksums.has(idChecksum(id)));
+}
+
+/** The example that a row is about. The page has only some, so placing.py can find more. */
+function exampleIn(row, byMarks) {
+  const [key, id] = [row.key, knownId(row.id)];
+  const isSameData = key.data === format.origin.data;
+  if (isSameData && key.ids === format.origin.ids) {
+    if (id !== undefined && key.id !== idChecksum(id)) row.fail("has the fingerprint of another example.");
+    if (key.id === idChecksum(id ?? row.id)) return id ?? row.id;
+  }
+  if (key.input) {
+    const alike = byMarks.get(marksOf(key)) ?? [];
+    const namesake = alike.find((other) => idChecksum(other) === key.id);
+    if (namesake !== undefined && (!format.hasWholeNumbers || key.ids === format.origin.ids && isSameData)) return namesake;
+    return key.twins === "0" && alike.length === 1 && parseKey(keyOf(alike[0])).twins === "0" ? alike[0] : undefined;
+  }
+  const isByName = !format.hasWholeNumbers && id !== undefined;
+  if (key.data && !(isSameData && !key.ids)) return isByName ? id : key.ids ? undefined : row.fail("is about other data.");
+  return id ?? row.fail(`has the unknown id “${row.id}”. A spreadsheet may have changed it.`);
+}
+
+function decisionsFromCsv(text, fileTime) {
+  const rows = readRows(text).filter((row) => (row.decision + row.label).trim() || /-n?-\d+\s*$/.test(row.fingerprint)).map(readMeaning);
+  const keys = new Map(rows.filter((row) => row.key.ids).map((row) => [row.id, { ...row.key, time: "" }]));
+  const byMarks = grouped(keysById.keys(), (id) => marksOf(parseKey(keysById.get(id))));
+  for (const row of rows) {
+    if (!row.key.data) row.key = keys.get(row.id) ?? row.key;
+    const id = exampleIn(row, byMarks);
+    const example = examplesById.get(id);
+    const given = example ? entryFor(example).given : row.given;
+    const differs = !row.key.target && row.given !== null && given !== null && ![row.given, row.newLabel].some((label) => Math.abs(label - given) <= 1e-5 * Math.abs(given));
+    if (differs) row.fail("is about other data: its given_label is not this example's.");
+    row.about = id === undefined ? { id: row.id, key: keyText({ ...row.key, time: "" }), given, isStray: true } : { id, key: keyOf(id), given };
+  }
+  return [...grouped(rows, (row) => nameIn(row.about)).values()].map((own) => ({ ...own[0].about, ...combined(own, fileTime) }));
+}
+
 async function loadDecisions(file) {
   try {
-    const loaded = [...decisionsFromCsv(await file.text())];
-    const replaced = loaded.filter(([id, new_]) => store.get(id) && !sameDecision(store.get(id), new_)).length;
-    const elsewhere = loaded.filter(([id]) => !examplesById.has(id)).length;
-    store.apply(loaded);
-    store.markSaved([...store.saved, ...loaded]);
+    const loaded = decisionsFromCsv(new TextDecoder().decode(await file.arrayBuffer()), file.lastModified);
+    const strays = loaded.filter((entry) => entry.isStray).length;
+    if (strays && strays === loaded.length) throw new Error("It is about other data. If this is that data, changed, write the report with the file as decisions.");
+    const rivals = store.load(loaded).filter(({ after }) => after.rival).length;
     notify(
-      `Loaded ${counted(loaded.length, "decision")}.` +
-        (replaced ? ` They replaced ${count(replaced)} of yours; Undo brings those back.` : "") +
-        (elsewhere ? ` ${count(elsewhere)} are about examples that this page does not show; they will be saved too.` : ""),
+      `Loaded ${counted(loaded.filter((entry) => entry.decision).length, "decision")}.` +
+        (rivals ? ` ${count(rivals)} differ from yours, and the newer ones hold; see Disagreements.` : "") +
+        (strays ? ` ${count(strays)} were made on an earlier form of the data. They are saved with the rest, and the next report places them.` : ""),
     );
   } catch (error) {
     notify(`Nothing was loaded from ${file.name}. ${error.message}`, true);
   }
+}
+
+/** What pages of release 0.2 have stored. It has no times, but unsaved work is newer than any file. */
+function releasedDecisions() {
+  const { current = [], saved = [] } = store.stored(store.releasedKey) ?? {};
+  const inFile = new Map(saved.map(([id, made]) => [id, JSON.stringify(made)]));
+  return current.map(([id, made]) => ({
+    id,
+    key: keyOf(id),
+    given: examplesById.has(id) ? entryFor(examplesById.get(id)).given : null,
+    decision: made.decision,
+    corrections: (made.corrections ?? []).map(([position, label]) => [content.hasSeveral ? position : WHOLE, label]),
+    time: inFile.get(id) === JSON.stringify(made) ? 1 : Date.now(),
+    isDated: false,
+  }));
 }

@@ -1,50 +1,53 @@
 // The dialog that asks for a label. It filters as one types, so that it suits 1,000 classes.
 
-const MAX_CHOICES = 60;
-
-/** The positions whose label can be changed, with their captions. */
-function positionsOf(example) {
-  if (example.tokens) return example.tokens.flatMap((token, n) => (token ? [[n, `${n}: ${token}`]] : []));
-  const isNumbered = content.task === "regression" && content.numPositions > 1;
-  return Array.from({ length: isNumbered ? content.numPositions : 0 }, (_, n) => [n, `output ${n}`]);
-}
-
-function openPicker(examples, position = examples[0].position) {
+function openPicker(examples, clickedPosition) {
   const [dialog, text, place, list] = ["picker", "picker-text", "picker-position", "picker-choices"].map(byId);
+  if (dialog.open) {
+    place.value = clickedPosition;
+    return place.onchange();
+  }
   const only = examples.length === 1 ? examples[0] : null;
-  const positions = only ? positionsOf(only) : [];
-  const hasPlace = positions.some(([n]) => n === position);
+  const { isBlind } = view.queue;
+  const positions = only ? task.positions(only) : [];
+  if (only) moveTo(view.listed.indexOf(only), { scrolls: false });
 
   const choose = ([chosen, label]) => {
     dialog.close();
-    // A tag is its own position. Otherwise each of several examples is corrected where it is suspect.
-    const positionIn = (example) => (only || namesPositions ? chosen : example.position);
-    commit(examples, (example) => withCorrection(example, [positionIn(example), label]));
+    // Unless the choice itself names the position, each of several examples is corrected where it is suspect.
+    const positionIn = (example) => (only || content.positionKind === "name" ? chosen : example.position);
+    commit(examples, (example) => withCorrections(example, [[positionIn(example), label]]), { stays: Boolean(only) && content.hasSeveral });
   };
   const showChoices = () => {
-    const choices = task.choices(text.value, hasPlace ? Number(place.value) : position, only);
-    list.replaceChildren(...choices.slice(0, MAX_CHOICES).map(([caption, pair]) => button(caption, () => choose(pair))));
-    if (choices.length > MAX_CHOICES) {
-      list.append(element("p", { className: "quiet" }, `Type to search ${count(choices.length - MAX_CHOICES)} more.`));
-    }
+    const choices = task.choices(text.value, positions.length ? Number(place.value) : examples[0].position, only);
+    const message = typeof choices === "string" ? choices : choices.length ? "" : "Nothing matches.";
+    list.replaceChildren(...(message ? [element("p", { className: "quiet" }, message)] : choices.map(([caption, pair]) => button(caption, () => choose(pair)))));
+    // Enter takes the best match of a name, but does not choose between two readings of a number.
+    list.classList.toggle("has-default", !message && text.value.trim() !== "" && (content.labelKind !== "number" || choices.length === 1));
   };
 
   byId("picker-title").textContent = `Relabel ${only ? only.id : counted(examples.length, "example")}`;
-  byId("picker-place").hidden = !hasPlace;
+  const shown = only ? [task.preview(only, { isBlind, isCard: true }), element("div", {}, task.given(only, isBlind))] : [];
+  byId("picker-example").replaceChildren(...shown);
+  byId("picker-place").hidden = !positions.length;
   setOptions(place, positions);
-  place.value = position;
-  Object.assign(text, { value: "", placeholder: content.task === "regression" ? "a number" : "type to search" });
-  text.oninput = place.onchange = showChoices;
+  place.value = clickedPosition ?? (isBlind ? "" : examples[0].position);
+  if (place.selectedIndex < 0) place.selectedIndex = 0;
+  Object.assign(text, { value: "", placeholder: task.placeholder, oninput: showChoices });
+  place.onchange = () => (showChoices(), text.focus());
   dialog.onkeydown = (event) => {
     const stops = [text, ...list.querySelectorAll("button")];
     const at = stops.indexOf(event.target);
-    const step = { ArrowDown: at === 0 ? 2 : 1, ArrowUp: -1 }[event.key];
-    if (at === 0 && event.key === "Enter") stops[1]?.click();
-    else if (at >= 0 && step) stops[Math.max(0, Math.min(at + step, stops.length - 1))].focus();
+    const hasDefault = list.classList.contains("has-default");
+    const step = { ArrowDown: at === 0 && hasDefault ? 2 : 1, ArrowUp: -1 }[event.key];
+    const sideways = at === 0 && !text.value && positions.length && { ArrowRight: 1, ArrowLeft: -1 }[event.key];
+    if (at === 0 && event.key === "Enter") hasDefault && !event.repeat && stops[1].click();
+    else if (at >= 0 && step) stops[clamped(at + step, stops.length - 1)].focus();
+    else if (sideways) (place.selectedIndex = clamped(place.selectedIndex + sideways, positions.length - 1)), showChoices();
     else return;
     event.preventDefault();
     event.stopPropagation();
   };
   showChoices();
   dialog.showModal();
+  text.focus();
 }

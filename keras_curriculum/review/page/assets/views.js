@@ -1,62 +1,56 @@
 // How an example is drawn: as a card in the queue, and in detail.
 
-const examplesById = new Map(content.examples.map((example) => [example.id, example]));
+const pairView = (name, value) => [element("dt", { title: name }, name), element("dd", {}, value)];
 
-function tokensView(example, isBlind) {
-  const changed = new Set((store.get(example.id)?.corrections ?? []).map(([position]) => position));
-  const tokens = example.tokens.map((token, position) => {
-    const isSuspect = position === example.position && !isBlind;
-    const properties = { className: changed.has(position) ? "token changed" : "token" };
-    // A trusted example is only there to be looked at, and has no id.
-    if (example.id) Object.assign(properties, { title: "Change this tag", onclick: () => openPicker([example], position) });
-    const tag = example.tags && element("small", {}, nameOf(example.tags[position] ?? -1));
-    return token && element(isSuspect ? "mark" : "span", properties, token, tag);
-  });
-  return element("div", { className: "tokens" }, tokens);
-}
-
-function previewView(example, isBlind = false) {
-  const fields = example.fields?.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]);
+function previewView({ images = [], text, fields }) {
   return element(
     "div",
     { className: "preview" },
-    example.image && element("img", { src: example.image, alt: `Example ${example.id ?? ""}` }),
-    example.tokens && tokensView(example, isBlind),
-    example.text && element("div", { className: "text", dir: "auto" }, example.text),
-    fields && element("dl", { className: "fields" }, fields),
+    images.length > 0 && element("div", { className: "images" }, images.map((src) => element("img", { src, alt: "The example" }))),
+    text && element("div", { className: "text", dir: "auto" }, text),
+    fields && element("dl", { className: "fields" }, fields.flatMap((pair) => pairView(...pair))),
   );
 }
 
-function decisionText(example) {
-  const { decision, corrections } = store.get(example.id) ?? {};
-  if (corrections) return `→ ${corrections.map((pair) => task.correction(pair, example)).join(", ")}`;
-  return { keep: "✓ kept", drop: "✕ dropped" }[decision] ?? "";
+/** A decision in words. Putting back a label that this run had corrected is a change too. */
+function decisionText(example, entry) {
+  if (!entry?.decision || entry.decision === "drop") return entry?.decision ? "✕ dropped" : "";
+  const restored = example.trained.map(([position, , original]) => [position, original]).filter(([, label]) => label !== null);
+  const changes = [...new Map([...restored, ...entry.corrections])];
+  return changes.length ? `→ ${changes.map((pair) => task.correction(pair, example)).join(", ")}` : "✓ kept";
+}
+
+function rivalView(example) {
+  const rival = rivalOf(example);
+  const action = (text, name) => button(text, () => decide(name, [example], true));
+  return rival && element("div", { className: "rival" }, `older: ${decisionText(example, rival)} `, action("Take the older", "rival"), action("Keep the newer", "mine"));
 }
 
 /** In a blind queue the model's opinion is hidden, so that it does not sway the reviewer. */
 function labelViews(example, isBlind) {
-  const noteClass = example.disputed ? "note" : "note undisputed";
-  const opinion = hasSuggestion(example) ? task.suggestion(example) : [];
-  const remark = example.disputed || !task.hasLabels ? "" : opinion.length ? " (not disputed)" : "not disputed";
-  const showsEveryTag = example.tokens && example.tags;
+  const opinion = example.suggestion.length ? task.suggestion(example) : [];
+  const remark = example.isFlagged || !content.hasVerdicts ? "" : opinion.length ? " (not flagged)" : "not flagged";
   return [
-    !(isBlind && showsEveryTag) && element("div", { className: "given" }, task.given(example)),
-    !isBlind && element("div", { className: noteClass }, opinion, remark),
-    element("div", { className: "decision" }, decisionText(example)),
+    element("div", { className: "given" }, task.given(example, isBlind), example.trained.length > 0 && " (corrected)"),
+    !isBlind && element("div", { className: example.isFlagged ? "note" : "note unflagged" }, opinion, remark),
+    element("div", { className: "decision" }, decisionText(example, store.get(example.id))),
+    rivalView(example),
   ];
 }
 
 /** The buttons that decide about `examples`. Their keys do the same; see review.js. */
 function actionsView(examples, isBlind, tabIndex = 0) {
   const made = examples.length === 1 && store.get(examples[0].id)?.decision;
-  const action = (text, name, title) =>
-    button(text, () => decide(name, examples), { title, tabIndex, name, ariaPressed: String(made === name) });
+  const action = (text, name, title, disabled = false) =>
+    button(text, () => decide(name, examples, true), { title, tabIndex, name, disabled, ariaPressed: String(made === name) });
+  // Every card has each button in the same place.
+  const hasSuggestion = examples.some((example) => example.suggestion.length);
   return element(
     "div",
     { className: "actions" },
-    action("Keep", "keep", "The label is right (K)"),
-    !isBlind && examples.some(hasSuggestion) && action("Relabel", "relabel", "Take the suggestion (R)"),
-    task.hasLabels && action("Other…", "pick", "Choose a label (L)"),
+    action("Keep", "keep", "It is right as it is shown (K)"),
+    content.labelKind && !isBlind && action("Relabel", "relabel", "Take the suggestion (R)", !hasSuggestion),
+    content.labelKind && action("Other…", "pick", "Choose a label (L)"),
     action("Drop", "drop", "Leave it out of training (D)"),
   );
 }
@@ -64,12 +58,12 @@ function actionsView(examples, isBlind, tabIndex = 0) {
 function cardView(example, { isBlind, isSelected, onSelect, caption }) {
   const box = element("input", { type: "checkbox", checked: isSelected, tabIndex: -1, onclick: onSelect, ariaLabel: "Select" });
   // The end of a path says more than its beginning.
-  const shortId = example.id.length > 20 && example.image ? `…${example.id.slice(-19)}` : example.id;
+  const shortId = example.id.length > 20 && example.preview.images ? `…${example.id.slice(-19)}` : example.id;
   const card = element(
     "div",
     { className: isSelected ? "card selected" : "card", role: "listitem", tabIndex: -1 },
     element("label", { className: "id", title: example.id }, box, element("span", {}, shortId)),
-    previewView(example, isBlind),
+    task.preview(example, { isBlind, isCard: true }),
     caption && element("div", { className: "quiet" }, caption),
     labelViews(example, isBlind),
     actionsView([example], isBlind, -1),
@@ -109,30 +103,32 @@ function lossChart(losses) {
   );
 }
 
-function trustedView(label) {
-  const trusted = (content.trusted[label] ?? []).filter((preview) => Object.keys(preview).length);
-  // Texts take more room than thumbnails.
-  const previews = trusted.slice(0, trusted[0]?.image ? 4 : 2).map((preview) => previewView(preview));
-  if (!previews.length) return [];
-  return [element("h3", {}, `Trusted examples of “${nameOf(label)}”`), element("div", { className: "trusted" }, previews)];
+/** Other examples to compare the current one with. Each needs a `preview`, and may have a `caption`. */
+function besideView(title, others) {
+  const visible = others.filter(({ preview }) => Object.keys(preview).length);
+  const views = visible
+    .slice(0, visible[0]?.preview.images ? 4 : 2) // Texts take more room than thumbnails.
+    .map((other) => element("div", {}, task.preview(other, { isBlind: false, isCard: false }), other.caption));
+  return views.length ? [element("h3", {}, title), element("div", { className: "beside" }, views)] : [];
 }
 
 function detailViews(example, isBlind, withActions) {
-  const scores = content.scoreNames.flatMap((name, n) => [element("dt", {}, name), element("dd", {}, rounded(example.scores[n]))]);
+  // Of several labels, even the one that is singled out would give the model's opinion away.
+  const compared = [...new Set(task.comparedWith(example))].slice(0, !isBlind ? 3 : content.hasSeveral ? 0 : 1);
+  const scores = content.scoreNames.flatMap((name, n) => pairView(name, rounded(example.scores[n])));
   const modelsView = () => [
-    namesLabels ? trustedView(example.suggested) : [],
     element("h3", {}, "Its loss, and the median in grey"),
     lossChart(example.losses),
     element("details", {}, element("summary", {}, "Scores"), element("dl", { className: "fields" }, scores)),
   ];
   return [
-    element("div", { className: "large" }, previewView(example, isBlind)),
+    withActions && actionsView([example], isBlind),
+    element("div", { className: "large" }, task.preview(example, { isBlind, isCard: true })),
     element("div", { className: "quiet" }, `id ${example.id}`),
     labelViews(example, isBlind),
-    withActions && actionsView([example], isBlind),
-    trustedView(namesLabels ? example.given : !isBlind && example.position),
+    compared.map((label) => besideView(`Trusted examples of “${nameOf(label)}”`, content.trusted[label] ?? [])),
     isBlind ? [] : modelsView(),
   ]
-    .flat(2)
+    .flat(3)
     .filter(Boolean);
 }
