@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from keras_curriculum.highway.gate_summary import GateSummary
     from keras_curriculum.highway.pruning import prune_highway
     from keras_curriculum.review import decisions  # noqa: F401
+    from keras_curriculum.review.applying import apply_decisions
 
 __all__ = [
     "Curriculum",
@@ -38,6 +39,7 @@ __all__ = [
     "RecordingError",
     "StorageError",
     "agreement",
+    "apply_decisions",
     "audit",
     "average_scores",
     "batch_effects",

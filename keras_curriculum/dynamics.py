@@ -34,15 +34,16 @@ class Dynamics(Record):
         """Every example, most suspect first, indexed by id.
 
         Args:
-            decisions: A review so far, as a CSV path or a DataFrame. Decided examples move to
-                the end and are no longer issues. The rest are ranked by what the decisions
-                reveal, and `score` becomes the log-odds that a reviewer would change the label.
+            decisions: A review so far, as a CSV path, a DataFrame or a list of them. It is
+                merged with any that the run trained on. Decided examples move to the end and
+                are no longer issues. The rest are ranked by what the decisions reveal, and
+                `score` becomes the log-odds that a reviewer would change the label.
             class_names: A name for each class, if `decisions` uses names that the run lacks.
 
         Returns:
             The columns `given_label`, `suggested_label`, `score` (higher is more suspect) and
             `is_issue`; `position` if an example has several labels; and `decision` if
-            `decisions` is given. Where only the loss is recorded, the score is the mean loss,
+            there are decisions. Where only the loss is recorded, the score is the mean loss,
             which stands in a column `mean_loss` as well, and there is no verdict.
 
         Example:
@@ -111,7 +112,7 @@ class Dynamics(Record):
         Fill in its columns `decision` and `label`, and pass the file as `decisions`.
 
         Args:
-            path: The file to write. One that holds decisions is not overwritten without them.
+            path: The file to write. One whose decisions or notes would be lost is refused.
             class_names: A name for each class or tag.
             data: Texts or a table to write beside the ids, in any form that `report` takes.
             decisions: A review so far. The file carries it on.

@@ -19,6 +19,7 @@ _MEMBERS = {
     "Curriculum": "callbacks.curriculum",
     "GateSummary": "highway.gate_summary",
     "LossRecorder": "callbacks.loss_recorder",
+    "apply_decisions": "review.applying",
     "audit": "analysis.audit",
     "batch_effects": "analysis.batch_effects",
     "c_scores": "analysis.holdout",

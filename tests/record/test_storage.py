@@ -64,11 +64,11 @@ def test_a_file_cut_anywhere_is_refused_by_name(tmp_path_factory, share):
 
 def test_a_newer_format_and_other_files_are_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(archives, "FORMAT_VERSION", 3)
+        patch.setattr(archives, "FORMAT_VERSION", 4)
         kc.Dynamics.from_logits(ref.LOGITS, ref.LABELS).save(tmp_path / "new.npz")
     np.savez(tmp_path / "other.npz", x=np.arange(3))
     for path, message in [
-        (tmp_path / "new.npz", "version 3.*Upgrade"),
+        (tmp_path / "new.npz", "version 4.*Upgrade"),
         (tmp_path / "other.npz", "not from keras_curriculum"),
         (tmp_path / "absent", "does not exist"),
         (FIXTURES / "version-1-scores.npz", "dynamics were expected"),

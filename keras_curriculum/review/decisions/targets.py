@@ -23,8 +23,8 @@ def target_number(y: Nest, output: str | int | None) -> int | None:
 
 def unknown_target(output: str | int | None) -> ValueError:
     return ValueError(
-        "`decisions` changes labels, but the examples have several targets, or none. Say which "
-        f"with `output=`: its key, or its position. Received: output={output!r}"
+        "`decisions` changes labels, so the data must be `(x, y)`. If `y` has several targets, say "
+        f"which with `output=`: its key, or its position. Received: output={output!r}"
     )
 
 
