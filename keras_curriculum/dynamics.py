@@ -59,8 +59,8 @@ class Dynamics(Record):
     def subset(self, share: float, *, seed: int = 0) -> pd.Index:
         """The ids of the examples most worth keeping, in the order of the data.
 
-        It leaves out those that are flagged, and favours those that the model was neither sure of
-        nor unable to learn. Each class keeps its share.
+        It leaves out those that are flagged. With one class per example, it favours those that the
+        model got right without being sure, and no class loses much more than half of its share.
 
         Args:
             share: Of all examples. There are fewer if too few are not flagged.

@@ -54,6 +54,15 @@ def _sources(name: str, x: np.ndarray, folder: Path) -> tuple[Any, Any]:
     if name == "tf.data":
         dataset = tf.data.Dataset.from_tensor_slices(x).batch(32)
         return dataset, lambda: dataset
+    if name == "PyDataset":
+
+        class Batches(keras.utils.PyDataset):
+            num_batches = len(x) // 32
+
+            def __getitem__(self, number: int) -> tuple[np.ndarray]:
+                return (np.sqrt(x[32 * number :][:32]),)
+
+        return Batches(), Batches
     (folder / "0").mkdir()
     for number, image in enumerate(x):
         Image.fromarray((255 * image).astype("uint8")).save(folder / "0" / f"{number}.jpg")
@@ -93,6 +102,6 @@ if __name__ == "__main__":
     options = cells.parser(__doc__).parse_args()
     grid = cells.grid(size=[200_000, 1_000_000])  # Run one alone for its memory: `--only 1000000`.
     cells.show(cells.run_cells("many_vectors", grid, near_duplicates, options).round(3))
-    grid = cells.grid(model=["dense", "conv"], source=["arrays", "tf.data"])
+    grid = cells.grid(model=["dense", "conv"], source=["arrays", "tf.data", "PyDataset"])
     grid += cells.grid(model=["conv"], source=["folder", "decoding tf.data"])
     cells.show(cells.run_cells("embed", grid, embed, options).round(2))

@@ -5,18 +5,27 @@ from collections.abc import Mapping
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 from typing_extensions import Unpack
 
 from keras_curriculum.aliases import Data, Fields, Nest, Tensor
-from keras_curriculum.analysis.whole_pass import read_examples, run_on_all
+from keras_curriculum.analysis.single_pass import own_inputs
+from keras_curriculum.analysis.whole_pass import (
+    fits_as_batches,
+    is_as_given,
+    read_examples,
+    run_on_all,
+    with_progress,
+)
 from keras_curriculum.data.batches import count_rows, leaves_of, split
 from keras_curriculum.data.reading import Reading
+from keras_curriculum.data.sources.detection import is_tf_dataset
 from keras_curriculum.embeddings.table import Embeddings
-from keras_curriculum.step import backends
+from keras_curriculum.step import backends, distribution
 from keras_curriculum.step.hooks.masks import mask_of
 from keras_curriculum.step.hooks.substitution import replaced
-from keras_curriculum.step.inference import first_batch
+from keras_curriculum.step.inference import first_batch, has_preprocessor
 
 _KERAS_CALL, _lock = keras.Layer.__call__, threading.RLock()
 
@@ -51,17 +60,30 @@ def embed(
         leaks = test.near_duplicates(train).query("is_duplicate")
         ```
     """
-    examples = read_examples(model, data, batch_size, reading)
-    first_batch(model, examples)
+    distribution.check_model(model)
 
     def vectors_of(x: Nest) -> Fields:
         calls = _calls_of(model, x)
         chosen = _last_weighted(calls, x) if layer is None else _named(calls, x, layer)
         return {"vectors": _pooled(*chosen, x)}
 
+    if _takes_own_batches(model, data, reading) and (own := own_inputs(data)):
+        compiled = backends.current().compile_inference(model, vectors_of)
+        parts = list(map(with_progress(compiled, own[1], verbose), own[0]))
+        vectors = np.concatenate([ops.convert_to_numpy(part["vectors"]) for part in parts])
+        ids = reading.get("ids")
+        return Embeddings(vectors, getattr(data, "file_paths", None) if ids is None else ids)
+    examples = read_examples(model, data, batch_size, reading)
+    first_batch(model, examples)
     compiled = backends.current().compile_inference(model, vectors_of)
     found = run_on_all(lambda batch: compiled(split(batch)[0]), model, examples, verbose)
     return Embeddings(found["vectors"], examples.ids)
+
+
+def _takes_own_batches(model: keras.Model, data: Data, reading: Reading) -> bool:
+    is_plain = is_as_given(reading) and not callable(reading.get("ids"))
+    is_ready = model.built and not has_preprocessor(model)
+    return is_plain and is_ready and (not is_tf_dataset(data) or fits_as_batches(model, data))
 
 
 def _calls_of(model: keras.Model, x: Nest) -> list[Call]:

@@ -10,7 +10,7 @@ _NEIGHBOURS = 30
 _MAX_WHITENED_WIDTH = 2048
 _SHRINKAGE = 0.01
 # The cut in many dimensions, and how fast it falls as there are fewer. See `_fit`.
-_HIGHEST_CUT, _CUT_DECAY = 0.69, 3.1
+_HIGHEST_CUT, _CUT_DECAY = 0.675, 3.0
 
 
 def find(own: np.ndarray, other: np.ndarray | None) -> tuple[np.ndarray, np.ndarray, float]:

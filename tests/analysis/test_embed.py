@@ -127,6 +127,24 @@ def test_every_source(source, tmp_path):
     assert found.ids.tolist() == list(range(37))
 
 
+@needs_tf_data
+def test_a_data_set_is_read_once_unless_it_reshuffles():
+    model, read = Subclassed(first := layers.Dense(6, "relu")), []
+    model(X)
+
+    def batches():
+        for start in range(0, 37, 2):
+            read.append(start)
+            yield X[start : start + 2], Y[start : start + 2]
+
+    specs = tf.TensorSpec((None, 5)), tf.TensorSpec((None,), "int64")
+    dataset = tf.data.Dataset.from_generator(batches, output_signature=specs)
+    assert_allclose(embed(model, dataset).vectors, hidden(first), atol=1e-5)
+    assert read.count(36) == 1
+    with pytest.raises(ValueError, match="shuffle"):
+        embed(model, dataset.shuffle(99))
+
+
 class _Items:
     def __len__(self):
         return len(X)
