@@ -1,4 +1,4 @@
-"""The data behind `fixtures/version-1-runs`, which commit 3a07cc2 wrote for each of these sources.
+"""The data behind `fixtures/version-1-runs` and `version-2-runs`, from commits 3a07cc2 and e438ba0.
 
 Each run has two epochs of `Curriculum(data, 8)` on `helpers.linear_model()`.
 """
@@ -80,3 +80,23 @@ def build_model():
 def compare(save_dir, policy):
     options = {"epochs": 1, "seeds": [0], "verbose": 0, "save_dir": save_dir, "padding": 0}
     return kc.compare(build_model, (X, Y), [policy], (X, Y), **options)
+
+
+# The other tasks of version 2: inputs, targets, activation and loss.
+OTHER_TASKS = {
+    "regression": (X, X[:, :3] * 2, None, "mse"),
+    "multi_label": (X, X[:, :3] > 0.7, "sigmoid", "binary_crossentropy"),
+    "sequences": (
+        X.reshape(12, 2, 5),
+        Y.reshape(12, 2),
+        "softmax",
+        "sparse_categorical_crossentropy",
+    ),
+}
+
+
+def other_task(name):
+    x, y, activation, loss = OTHER_TASKS[name]
+    model = keras.Sequential([keras.Input(x.shape[1:]), keras.layers.Dense(3, activation)])
+    model.compile("sgd", loss)
+    return model, (x, y.astype("float32"))

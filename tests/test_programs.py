@@ -157,6 +157,7 @@ def test_tfds_from_local_files(tmp_path):
     ],
 )
 def test_study(study, last_words, tmp_path):
-    assert last_words in run_python(
-        "-m", f"benchmarks.studies.{study}", "--tiny", "--out", tmp_path
-    )
+    output = run_python("-m", f"benchmarks.studies.{study}", "--tiny", "--out", tmp_path)
+    assert last_words in output
+    # One seed gives no interval, so only the means count.
+    assert not re.search(r"(?<!± )\b(nan|inf)\b", output, re.IGNORECASE), output

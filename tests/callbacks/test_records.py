@@ -5,10 +5,12 @@ import json
 import shutil
 import zipfile
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 
 import keras_curriculum as kc
 from tests import stored_data
@@ -16,7 +18,8 @@ from tests.helpers import ROOT, classification, fit, linear_model, record, run_p
 from tests.stored_data import SOURCES
 
 X, Y = classification(30)
-VERSION_1 = ROOT / "tests/fixtures/version-1-runs"
+RELEASED = [ROOT / f"tests/fixtures/version-{version}-runs" for version in (1, 2)]
+of_each_release = pytest.mark.parametrize("stored_runs", RELEASED, ids=["1", "2"])
 
 
 def contents(folder):
@@ -82,9 +85,10 @@ def test_resuming_notices_one_changed_input_or_label(kind, tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize("kind", SOURCES)
-def test_runs_of_version_1_resume_on_their_data_and_on_no_other(kind, tmp_path, monkeypatch):
+@of_each_release
+def test_older_runs_resume_on_their_data_and_on_no_other(stored_runs, kind, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(VERSION_1 / kind, "run")
+    shutil.copytree(stored_runs / kind, "run")
     data, options = SOURCES[kind](stored_data.X, stored_data.Y)
     fit(
         linear_model(),
@@ -92,7 +96,7 @@ def test_runs_of_version_1_resume_on_their_data_and_on_no_other(kind, tmp_path, 
         3,
         initial_epoch=2,
     )
-    resumed, stored = kc.Dynamics.load("run"), kc.Dynamics.load(VERSION_1 / kind)
+    resumed, stored = kc.Dynamics.load("run"), kc.Dynamics.load(stored_runs / kind)
     assert_array_equal(resumed.loss[:2], stored.loss)
     assert resumed.num_epochs == 3 and len(resumed.label_issues()) == 24
     data, options = SOURCES[kind](stored_data.X, stored_data.Y[::-1])
@@ -100,13 +104,33 @@ def test_runs_of_version_1_resume_on_their_data_and_on_no_other(kind, tmp_path, 
         kc.Curriculum(data, 8, save_dir="run", **options)
 
 
-def test_scores_and_comparisons_of_version_1_are_still_recognized(tmp_path):
-    policy = kc.policies.Paced(kc.load_scores(VERSION_1 / "scores.npz"))
+@pytest.mark.parametrize("task", stored_data.OTHER_TASKS)
+def test_the_other_tasks_of_version_2_are_judged_and_resume(task, tmp_path):
+    folder, (model, data) = (
+        shutil.copytree(RELEASED[1] / task, tmp_path / "run"),
+        stored_data.other_task(task),
+    )
+    stored = kc.Dynamics.load(RELEASED[1] / task)
+    resumed = fit(model, kc.Curriculum(data, 8, "auto", save_dir=folder), 4, initial_epoch=2)
+    assert_array_equal(resumed.loss[:2], stored.loss)
+    for dynamics in (stored, resumed):
+        assert dynamics.task.name == task and dynamics.label_issues()["score"].notna().all()
+
+
+def test_a_model_of_version_2_loads():
+    model = keras.saving.load_model(RELEASED[1] / "model.keras")
+    gate = expit(2 - 2)  # Kernels of ones, on two inputs of 1, and the gate's bias.
+    assert_allclose(model.predict(np.ones((1, 2)), verbose=0), gate * 2 + (1 - gate) * 1)
+
+
+@of_each_release
+def test_older_scores_and_comparisons_are_still_recognized(stored_runs, tmp_path):
+    policy = kc.policies.Paced(kc.load_scores(stored_runs / "scores.npz"))
     assert kc.Curriculum(SOURCES["tables"](stored_data.X, stored_data.Y)[0], 8, policy).dataset
     with pytest.raises(ValueError, match="other data"):
         kc.Curriculum(SOURCES["tables"](stored_data.X + 1, stored_data.Y)[0], 8, policy)
 
-    folder = shutil.copytree(VERSION_1 / "comparison", tmp_path / "comparison")
+    folder = shutil.copytree(stored_runs / "comparison", tmp_path / "comparison")
     stored = [json.loads(path.read_text())["curve"][0]["val_loss"] for path in folder.iterdir()]
     finals = stored_data.compare(folder, kc.policies.Paced(stored_data.X[:, 0])).table["final"]
     assert_allclose(sorted(finals), sorted(stored))
