@@ -10,7 +10,7 @@ from tests.helpers import ROOT
 PACKAGE = ROOT / "keras_curriculum"
 SOURCES = [path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".js", ".css", ".html")]
 ASKS_FOR_THE_TASK = re.compile(
-    r"isinstance\([^,]*task|is_classifier|task(\.name)? *(===?|!==?|is|in) |tasks\.[A-Z](?!ask\b)"
+    r"""isinstance\([^,]*task|is_classifier|task(\.name)? *([=!]==?|(is|in) (not )?(tasks\.|\())"""
 )
 
 

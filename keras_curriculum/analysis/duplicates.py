@@ -1,6 +1,7 @@
 """`duplicates`: identical inputs, conflicting labels, and leaks into another split."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from keras_curriculum.aliases import Batch, Data, Nest
 from keras_curriculum.data import batches, fingerprints
 from keras_curriculum.data.examples import Examples
 from keras_curriculum.data.fingerprints.floats import as_float32
+from keras_curriculum.data.fingerprints.stored import StoredValues
 from keras_curriculum.data.reading import Reading
 
 
@@ -69,7 +71,9 @@ def _contents(examples: Examples) -> pd.DataFrame:
     if examples.preparation.needs_tensorflow:
         blocks = (batches.map_leaves(batches.dense, batch) for batch in examples.read_all())
     else:  # Unpadded, so that an example does not depend on the others in its batch.
-        blocks = examples.source.blocks(np.arange(examples.num_examples), examples.batch_size)
+        blocks = examples.source.with_sparse_inputs().blocks(
+            np.arange(examples.num_examples), examples.batch_size
+        )
     inputs, labels = [], []
     for x, y, _ in map(batches.split, blocks):
         inputs.append(_by_value(x))
@@ -93,10 +97,22 @@ def _label_values(by_value: np.ndarray, examples: Examples) -> pd.arrays.Integer
 
 def _by_value(part: Nest) -> np.ndarray:
     """Fingerprints that equal values share, whatever their dtypes."""
-    floats, rests = [], []
-    for leaf in map(fingerprints.as_numbers, batches.leaves_of(part)):
-        floats.append(as_float32(leaf) + np.float32(0))  # The sum turns -0 into 0.
-        # What a large whole number loses as a float. Zeros add nothing to a fingerprint.
-        is_wide = leaf.dtype.kind in "iu" and leaf.dtype.itemsize >= 4
-        rests.append(np.where(abs(floats[-1]) < 2**24, 0, leaf) if is_wide else np.zeros(len(leaf)))
+    leaves = list(map(fingerprints.as_numbers, batches.leaves_of(part)))
+    floats, rests = ([_changed(leaf, change) for leaf in leaves] for change in (_rounded, _rest))
     return fingerprints.joined(fingerprints.halves_of(floats, rests))
+
+
+def _changed(leaf: Any, change: Callable[[np.ndarray], np.ndarray]) -> Any:
+    is_stored = isinstance(leaf, StoredValues)
+    return replace(leaf, values=change(leaf.values)) if is_stored else change(leaf)
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    return as_float32(values) + np.float32(0)  # The sum turns -0 into 0.
+
+
+def _rest(values: np.ndarray) -> np.ndarray:
+    """The whole numbers that a float cannot hold. Zeros add nothing to a fingerprint."""
+    if values.dtype.kind not in "iu" or values.dtype.itemsize < 4:
+        return np.zeros(len(values), "int32")
+    return np.where(abs(_rounded(values)) < 2**24, 0, values)

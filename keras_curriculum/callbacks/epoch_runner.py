@@ -14,6 +14,7 @@ from keras_curriculum.policies.base import Context, Plan, Targets
 from keras_curriculum.record.epoch import Epoch
 from keras_curriculum.step import backends, distribution
 from keras_curriculum.step.hooks.patch import TrainFunctionPatch
+from keras_curriculum.step.inference import takes_sparse_inputs
 from keras_curriculum.step.recorded_step import RecordedStep, Selection
 from keras_curriculum.step.scorer import Scorer
 from keras_curriculum.step.targets import can_take_targets
@@ -54,7 +55,11 @@ class EpochRunner:
     def begin_epoch(self, plan: Plan, context: Context) -> None:
         order = self._selector.arrange(plan.rows, context.rng)
         progress = context.progress(0), context.progress(context.steps)
-        self._serving = Serving(plan.rows[order], progress, self._backend.runs_from_python)
+        how = (
+            self._backend.runs_from_python,
+            takes_sparse_inputs(self.scorer.model) and not self._selects,
+        )
+        self._serving = Serving(plan.rows[order], progress, *how)
         distribution.require_same_plan(self._serving.rows)
         planned = {name: values[order] for name, values in plan.values.items()}
         if plan.weights is not None:

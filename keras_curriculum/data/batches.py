@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 import numpy as np
+import scipy.sparse
 
 from keras_curriculum.aliases import Batch, Nest
 
@@ -34,7 +35,9 @@ def count_rows(nest: Nest) -> int:
     return leaves_of(nest)[0].shape[0]
 
 
-def count_bytes(array: np.ndarray) -> int:
+def count_bytes(array: Any) -> int:
+    if scipy.sparse.issparse(array):
+        return 3 * array.data.nbytes  # With their places.
     if array.dtype != object:
         return array.nbytes
     return sum(getattr(value, "nbytes", None) or len(value) + 48 for value in array.flat)
@@ -47,7 +50,12 @@ def take(nest: Nest, rows: Any) -> Nest:
 def concatenate(blocks: list[Nest]) -> Nest:
     if len(blocks) == 1:
         return blocks[0]
-    return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *blocks)
+
+    def join(*parts: Any) -> Any:
+        is_sparse = scipy.sparse.issparse(parts[0])
+        return scipy.sparse.vstack(parts, "csr") if is_sparse else np.concatenate(parts)
+
+    return keras.tree.map_structure(join, *blocks)
 
 
 def cut(blocks: Iterable[Nest], size: int) -> Iterator[Nest]:
@@ -87,8 +95,10 @@ def on_host(leaf: Any) -> Any:
 
 
 def dense(leaf: Any) -> np.ndarray:
-    """A tensor of tf.data as NumPy. Ragged and sparse ones are filled up with zeros."""
+    """A tensor or a SciPy matrix as NumPy. Ragged and sparse ones are filled up with zeros."""
     kind = type(leaf).__name__
+    if scipy.sparse.issparse(leaf):
+        return leaf.toarray()
     if kind.startswith("Ragged"):
         leaf = leaf.to_tensor()
     elif kind == "SparseTensor":

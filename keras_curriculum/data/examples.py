@@ -109,6 +109,12 @@ class Examples:
         if source is not self.source:
             self._prepare_by(replace(self.preparation, source=source))
 
+    def sparse_preparation(self) -> Preparation:
+        """One that leaves sparse inputs as SciPy matrices, unless a transform needs them dense."""
+        if self.preparation.needs_tensorflow:
+            return self.preparation
+        return replace(self.preparation, source=self.source.with_sparse_inputs())
+
     def _prepare_by(self, preparation: Preparation) -> None:
         self.preparation = preparation
         vars(self).pop("pipeline", None)
@@ -125,14 +131,17 @@ class Examples:
                 )
         return probe
 
-    def read_source(self, source_rows: Rows, batch_size: int) -> Iterator[Batch]:
+    def read_source(
+        self, source_rows: Rows, batch_size: int, *, sparse: bool = False
+    ) -> Iterator[Batch]:
         if self.preparation.needs_tensorflow:
             return self.pipeline.read(source_rows, batch_size)
-        return batches.cut(self.preparation.blocks(Pass(source_rows), batch_size), batch_size)
+        preparation = self.sparse_preparation() if sparse else self.preparation
+        return batches.cut(preparation.blocks(Pass(source_rows), batch_size), batch_size)
 
-    def read(self, rows: Rows, batch_size: int) -> Iterator[Batch]:
+    def read(self, rows: Rows, batch_size: int, *, sparse: bool = False) -> Iterator[Batch]:
         """Batches for inference, of rows in rising order: NumPy, unless ragged or sparse."""
-        return self.read_source(self.in_source(rows), batch_size)
+        return self.read_source(self.in_source(rows), batch_size, sparse=sparse)
 
     def read_all(self, batch_size: int | None = None) -> Iterator[Batch]:
         return self.read(np.arange(self.num_examples), batch_size or self.batch_size)

@@ -5,6 +5,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+import scipy.sparse
 import tensorflow as tf
 
 # Our pipelines have no Python control flow on tensors, and converting them would take seconds.
@@ -50,6 +52,16 @@ def with_own_threads(dataset: tf.data.Dataset) -> tf.data.Dataset:
     options = tf.data.Options()
     options.threading.private_threadpool_size = max(2, os.cpu_count() or 1)
     return dataset.with_options(options)
+
+
+def as_tensor(leaf: Any) -> Any:
+    """A NumPy array or a SciPy matrix as TensorFlow's; anything else as it is."""
+    if scipy.sparse.issparse(leaf):
+        entries = leaf.tocoo()
+        return tf.SparseTensor(
+            np.column_stack([entries.row, entries.col]), entries.data, leaf.shape
+        )
+    return tf.convert_to_tensor(leaf) if isinstance(leaf, np.ndarray) else leaf
 
 
 def densified(leaf: Any) -> tf.Tensor:

@@ -19,6 +19,12 @@ def has_preprocessor(model: keras.Model) -> bool:
     return hasattr(model, "preprocess_samples")
 
 
+def takes_sparse_inputs(model: keras.Model) -> bool:
+    """JAX would compile anew for each number of stored values, and PyTorch takes none."""
+    inputs = batches.leaves_of(getattr(model, "inputs", None))
+    return keras.backend.backend() == "tensorflow" and any(tensor.sparse for tensor in inputs)
+
+
 def _as_python_text(leaf: Any) -> Any:
     """KerasHub's tokenizers take lists of `str` on every backend."""
     if getattr(leaf, "dtype", None) != np.dtype(object):
@@ -28,7 +34,7 @@ def _as_python_text(leaf: Any) -> Any:
 
 def model_batches(model: keras.Model, examples: Examples, rows: Rows, size: int) -> Iterator[Batch]:
     """Rows in rising order, as the model's step would get them."""
-    for batch in examples.read(rows, size):
+    for batch in examples.read(rows, size, sparse=takes_sparse_inputs(model)):
         if has_preprocessor(model):
             parts = (keras.tree.map_structure(_as_python_text, p) for p in batches.split(batch))
             batch = batches.map_leaves(batches.on_host, model.preprocess_samples(*parts))
@@ -46,7 +52,11 @@ def first_batch(model: keras.Model, examples: Examples) -> Batch:
     distribution.check_model(model)
     fixed_size = next((a.shape[0] for a in batches.leaves_of(getattr(model, "inputs", None))), None)
     size = fixed_size or min(_PROBED_ROWS, rows_per_pass(model, examples))
-    if has_preprocessor(model) or size > batches.count_rows(examples.probe):
+    if (
+        has_preprocessor(model)
+        or takes_sparse_inputs(model)
+        or size > batches.count_rows(examples.probe)
+    ):
         batch = next(model_batches(model, examples, np.arange(size) % examples.num_examples, size))
     else:
         batch = batches.map_leaves(lambda leaf: _first_rows(leaf, size), examples.probe)

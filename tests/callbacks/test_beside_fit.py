@@ -1,15 +1,25 @@
 """Setups just beside the usual ones, which plain Keras handles."""
 
 import sys
+import tracemalloc
 
 import keras
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_curriculum as kc
-from tests.helpers import classification, fit, linear_model, needs_tf_data, record, tf
+from tests.helpers import (
+    classification,
+    fit,
+    linear_model,
+    needs_tf_data,
+    record,
+    tensorflow_only,
+    tf,
+)
 
 X, Y = classification(60)
 
@@ -123,3 +133,31 @@ def test_a_preprocessor_that_lacks_tensorflow_text_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow_text", None)
     with pytest.raises(ImportError, match="tensorflow-text"):
         kc.Curriculum((X, Y), 8).dataset.map(preprocess_samples)
+
+
+@tensorflow_only
+@pytest.mark.parametrize("callback", ["recorder", "curriculum"])
+def test_wide_sparse_rows_are_recorded_without_being_made_dense(callback):
+    width, y = 2**20, Y % 2
+    x = scipy.sparse.csr_matrix((X[:, 0], (np.arange(60), 997 * np.arange(60))), (60, width))
+    dense = keras.layers.Dense(1, kernel_initializer="ones")
+    model = keras.Sequential([keras.Input((width,), sparse=True), dense])
+    model.compile(keras.optimizers.SGD(0.0), "mse")
+    recorder, curriculum = kc.LossRecorder((x, y)), kc.Curriculum((x, y), 30)
+    tracemalloc.start()
+    if callback == "recorder":
+        model.fit(x[:30], y[:30], batch_size=30, verbose=0, callbacks=[recorder])
+    dynamics = recorder.dynamics if callback == "recorder" else fit(model, curriculum)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose(dynamics.loss[0], (X[:, 0] - y) ** 2, rtol=1e-5)
+    assert dynamics.counts[0, :30].all() and peak < 15 * 4 * width
+
+
+def test_one_long_sequence_costs_no_memory_for_the_others():
+    x = [np.ones(10_000 if n == 5 else 3, "int32") for n in range(2000)]
+    tracemalloc.start()
+    kc.LossRecorder((x, np.arange(2000) % 2), padding=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**7  # Padded, the rows would take 80 MB.

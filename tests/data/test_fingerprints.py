@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -13,6 +14,7 @@ from keras_curriculum.data import fingerprints
 from keras_curriculum.data.fingerprints.floats import as_float32
 from keras_curriculum.data.fingerprints.in_step import fingerprints_in_step
 from keras_curriculum.data.fingerprints.on_device import DeviceArithmetic
+from keras_curriculum.data.padding import as_objects
 from tests.helpers import (
     classification,
     cross_entropy,
@@ -148,3 +150,16 @@ def test_the_tiniest_floats_raise_no_false_alarm():
     assert_array_equal(as_float32(x).view("int32"), x.astype("float32").view("int32"))
     model = linear_model()
     assert_allclose(record(model, (x, Y), 8).loss[0], cross_entropy(model, x, Y), atol=1e-5)
+
+
+@given(
+    st.lists(st.lists(st.integers(-(2**40), 2**40), max_size=5), min_size=1).filter(any),
+    st.booleans(),
+)
+def test_stored_values_have_the_fingerprints_of_the_dense_rows(rows, short):
+    for dtype in ("int64", "float32"):
+        sequences = as_objects([np.array(row, dtype) for row in rows])
+        dense = np.array([row + [0] * (5 - len(row)) for row in rows], dtype)
+        expected = fingerprints.halves_of(dense, dense[:, 0], short=short)
+        for stored in (sequences, scipy.sparse.csr_array(dense)):
+            assert_array_equal(fingerprints.halves_of(stored, dense[:, 0], short=short), expected)

@@ -17,13 +17,18 @@ that the step saw the planned rows, since there a whole epoch of them must agree
 
 import functools
 import hashlib
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from keras_curriculum.aliases import Nest, Tensor
 from keras_curriculum.data.batches import leaves_of
 from keras_curriculum.data.fingerprints.floats import as_float32
+from keras_curriculum.data.fingerprints.stored import StoredValues, of_sequences, of_sparse
 from keras_curriculum.data.padding import padded
 
 _SCRAMBLER = 0x45D9F3B  # An odd number whose multiples spread bits well.
@@ -36,7 +41,7 @@ class Arithmetic:
 
     def words(self, leaf: Tensor) -> list[Tensor]:
         """One `int32` matrix of rows by values; for 64-bit values, a second with their rest."""
-        flat = as_numbers(leaf).reshape(len(leaf), -1)
+        flat = leaf.reshape(len(leaf), math.prod(leaf.shape[1:]))
         if flat.dtype.kind not in "biu":
             return [as_float32(flat).view("int32")]
         if not has_wide_integers(flat):
@@ -63,22 +68,44 @@ class Arithmetic:
         keys = self.folded((positions + 1) * _SCRAMBLER) + salt
         return self.folded(self.folded(keys * _SCRAMBLER) * _SCRAMBLER) * 2 + 1
 
-    def sums(self, words: Tensor, salt: int, short: bool) -> list[Tensor]:
-        keys = self.keys(words, salt)
-        if short:
-            return [self.row_sums(words, keys)]
-        scrambled = self.folded(words)
-        scrambled *= keys
-        scrambled = self.folded(scrambled)
-        return [self.row_sums(scrambled), self.row_sums(scrambled, self.keys(words, salt + 1))]
+    def segment_sums(self, terms: Tensor, leaf: StoredValues) -> Tensor:
+        sums = np.zeros(leaf.num_rows, "int32")
+        np.add.at(sums, leaf.rows, terms)
+        return sums
+
+    def scrambled(self, words: Tensor, keys: Tensor) -> Tensor:
+        mixed = self.folded(words)
+        mixed *= keys
+        return self.folded(mixed)
+
+    def sums(self, leaf: Tensor, first_salt: int, short: bool) -> Iterator[list[Tensor]]:
+        """What each of the leaf's matrices of words adds to the halves."""
+        is_stored = isinstance(leaf, StoredValues)
+        for part, words in enumerate(self.words(leaf.values[:, None] if is_stored else leaf)):
+            salt = first_salt + 2 * part
+            if is_stored:
+                words, keys = words[:, 0], functools.partial(self.keys_at, leaf.columns)
+            else:
+                keys = functools.partial(self.keys, words)
+            if short:
+                terms = [(words, keys(salt))]
+            else:
+                words = self.scrambled(words, keys(salt))
+                terms = [(words, None), (words, keys(salt + 1))]
+            yield [
+                self.segment_sums(a if b is None else a * b, leaf)
+                if is_stored
+                else self.row_sums(a, b)
+                for a, b in terms
+            ]
 
     def halves(self, x: list[Tensor], y: list[Tensor], short: bool) -> list[Tensor]:
         """The two 32-bit halves of each row's fingerprint. A short one has only one."""
         parts = [
-            self.sums(words, first_salt + 4 * number + 2 * part, short)
+            sums
             for first_salt, leaves in ((0, x), (_TARGETS, y))
             for number, leaf in enumerate(leaves)
-            for part, words in enumerate(self.words(leaf))
+            for sums in self.sums(leaf, first_salt + 4 * number, short)
         ]
         return [sum(half[1:], half[0]) for half in zip(*parts, strict=True)]
 
@@ -97,11 +124,20 @@ def has_wide_integers(array: np.ndarray) -> bool:
     return bool(array.max() >= 2**32 or array.min() < -(2**32))
 
 
-def as_numbers(leaf: np.ndarray) -> np.ndarray:
-    """Texts as their hashes, and rows of different lengths padded with zeros."""
-    if leaf.dtype.kind in "OUS" and leaf.size and not isinstance(leaf.flat[0], np.ndarray):
+def as_numbers(leaf: Any) -> Any:
+    """Texts as their hashes, and sparse rows or those of different lengths as `StoredValues`."""
+    if isinstance(leaf, StoredValues):
+        return leaf
+    if scipy.sparse.issparse(leaf):
+        return of_sparse(leaf)
+    if leaf.dtype.kind not in "OUS":
+        return leaf
+    if not (leaf.size and isinstance(leaf.flat[0], np.ndarray)):
         return _hash_texts(leaf)
-    return as_numbers(padded(leaf, 0)) if leaf.dtype == object and leaf.ndim == 1 else leaf
+    stored = of_sequences(leaf)
+    return (
+        replace(stored, values=as_numbers(stored.values)) if stored else as_numbers(padded(leaf, 0))
+    )
 
 
 def _hash_texts(texts: np.ndarray) -> np.ndarray:
@@ -117,8 +153,10 @@ def joined(halves: np.ndarray) -> np.ndarray:
 
 def halves_of(x: Nest, y: Nest = None, *, short: bool = False) -> np.ndarray:
     """The fingerprint of each row of NumPy arrays, with a column for each half."""
-    parts = leaves_of(x), leaves_of(y)
+    parts = [list(map(as_numbers, leaves_of(part))) for part in (x, y)]
     leaves = [*parts[0], *parts[1]]
+    if any(isinstance(leaf, StoredValues) for leaf in leaves):
+        return np.stack(_ON_HOST.halves(parts[0], parts[1], short), axis=1)
     size = len(leaves[0])
     step = max(1, _VALUES_IN_CACHE * size // max(1, *(leaf.size for leaf in leaves)))
     halves = np.empty((size, 1 if short else 2), "int32")

@@ -8,6 +8,7 @@ import keras
 from keras_curriculum.aliases import Nest, Ops, Tensor
 from keras_curriculum.data.batches import leaves_of
 from keras_curriculum.data.fingerprints import Arithmetic
+from keras_curriculum.data.fingerprints.stored import StoredValues
 
 
 class DeviceArithmetic(Arithmetic):
@@ -43,6 +44,9 @@ class DeviceArithmetic(Arithmetic):
     def row_sums(self, words: Tensor, weights: Tensor = None) -> Tensor:
         sums = self._ops.sum(words if weights is None else words * weights, axis=1)
         return self._ops.cast(sums, "int32")
+
+    def segment_sums(self, terms: Tensor, leaf: StoredValues) -> Tensor:
+        return self._ops.segment_sum(terms, leaf.rows, leaf.num_rows)
 
     def keys(self, words: Tensor, salt: int) -> Tensor:
         return self.keys_at(self._ops.arange(self._ops.shape(words)[1], dtype="int32"), salt)

@@ -8,6 +8,7 @@ import numpy as np
 from keras_curriculum.aliases import Batch
 from keras_curriculum.data import fingerprints
 from keras_curriculum.data.batches import count_rows, leaves_of
+from keras_curriculum.data.fingerprints.stored import StoredValues
 from keras_curriculum.record.ids import Marks
 
 
@@ -56,11 +57,7 @@ def survey(blocks: Iterable[Batch]) -> Survey:
         if x_numbers or y_numbers:
             short.extend(fingerprints.halves_of(x_numbers, y_numbers, short=True).tobytes())
         has_wide_integers |= any(map(fingerprints.has_wide_integers, leaves_of((x, y))))
-        for leaf in x_numbers:
-            if leaf.dtype.kind == "f" and np.isnan(leaf.max(initial=0)):
-                nan_rows.append(
-                    start + np.flatnonzero(np.isnan(leaf).reshape(size, -1).any(axis=1))
-                )
+        nan_rows += [start + rows for rows in map(_rows_with_nan, x_numbers) if len(rows)]
         start += size
     inputs, targets, others = (np.frombuffer(part, "int32").reshape(-1, 2) for part in found)
     digest = fingerprints.digest([inputs, targets, others])
@@ -72,3 +69,11 @@ def survey(blocks: Iterable[Batch]) -> Survey:
         has_wide_integers,
         np.unique(np.concatenate(nan_rows)),
     )
+
+
+def _rows_with_nan(leaf: np.ndarray | StoredValues) -> np.ndarray:
+    if isinstance(leaf, StoredValues):
+        return leaf.rows[_rows_with_nan(leaf.values)]
+    if leaf.dtype.kind != "f" or not np.isnan(leaf.max(initial=0)):
+        return np.zeros(0, "int64")
+    return np.flatnonzero(np.isnan(leaf).reshape(len(leaf), -1).any(axis=1))

@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 import tensorflow as tf
 
 from keras_curriculum.aliases import Batch, Nest, Transform
-from keras_curriculum.data.tf_data import call_python, map_whole, without_autograph
+from keras_curriculum.data.batches import map_leaves
+from keras_curriculum.data.tf_data import as_tensor, call_python, map_whole, without_autograph
 from keras_curriculum.errors import RecordingError
 
 Selector = Any  # The one of selector.py, which imports this file if TensorFlow is installed.
@@ -96,4 +97,7 @@ class _Planned(tf.data.Dataset):
         selector = self.selector
         if not (selector.serving and selector.serving.is_drawn_by_python):
             return super().__iter__()
-        return iter(self.served) if selector.needs_pipeline else selector.numpy_batches()
+        if selector.needs_pipeline:
+            return iter(self.served)
+        served = selector.numpy_batches()
+        return (map_leaves(as_tensor, b) for b in served) if selector.serving.is_sparse else served

@@ -25,11 +25,13 @@ class Serving:
     Attributes:
         progress: The share of training that is done at its start and at its end.
         is_drawn_by_python: Whether Python hands the step each batch, so that any iterator serves.
+        is_sparse: Whether sparse inputs may then stay sparse.
     """
 
     rows: Rows
     progress: tuple[float, float]
     is_drawn_by_python: bool
+    is_sparse: bool = False
 
 
 class Selector:
@@ -104,7 +106,9 @@ class Selector:
 
     def numpy_batches(self) -> Iterator[Batch]:
         """One pass straight from NumPy, unless it `needs_pipeline`."""
-        blocks = self.examples.preparation.blocks(self.open_pass(), self.batch_size)
+        is_sparse = self.serving is not None and self.serving.is_sparse
+        preparation = self.examples.sparse_preparation() if is_sparse else self.examples.preparation
+        blocks = preparation.blocks(self.open_pass(), self.batch_size)
         for step, batch in enumerate(batches.cut(batches.read_ahead(blocks), self.batch_size), 1):
             if step == self.steps:
                 self.note_last_batch()

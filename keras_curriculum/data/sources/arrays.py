@@ -1,11 +1,13 @@
 """Arrays as a source: NumPy, memory-mapped, pandas, SciPy sparse, HDF5, or lists."""
 
+import copy
 import functools
 from typing import Any
 
 import keras
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
 from keras_curriculum.aliases import Data, Nest, Rows
 from keras_curriculum.data import fingerprints
@@ -35,6 +37,8 @@ def _column(leaf: Any, sample: np.ndarray) -> Column:
 class Arrays(Source):
     """Reads rows in place. Only a DataFrame is copied, once, as `fit` would copy it."""
 
+    _kept_sparse: tuple[int, ...] = ()
+
     def __init__(self, data: Data) -> None:
         self._data = data
         self._containers: list[Any] = []
@@ -60,8 +64,23 @@ class Arrays(Source):
         return _indexable(container)
 
     def fetch(self, rows: Rows) -> Nest:
-        leaves = [conversion.take_rows(leaf, rows) for leaf in self._leaves]
-        return keras.tree.pack_sequence_as(self.columns, list(map(conversion.standardized, leaves)))
+        leaves = [
+            conversion.sparse_rows(leaf, rows)
+            if number in self._kept_sparse
+            else conversion.standardized(conversion.take_rows(leaf, rows))
+            for number, leaf in enumerate(self._leaves)
+        ]
+        return keras.tree.pack_sequence_as(self.columns, leaves)
+
+    def with_sparse_inputs(self) -> Source:
+        x = self.columns[0] if isinstance(self.columns, tuple) else self.columns
+        inputs = self._leaves[: len(keras.tree.flatten(x))]
+        if not any(map(scipy.sparse.issparse, inputs)) or self._kept_sparse:
+            return self
+        twin = copy.copy(self)
+        twin._kept_sparse = tuple(np.flatnonzero(list(map(scipy.sparse.issparse, inputs))))
+        twin.bytes_per_example = bytes_per_row(twin.fetch(spaced_rows(self.num_examples, 16)))
+        return twin
 
     def default_ids(self) -> pd.Index | None:
         """A table's index names its rows, so it serves as the ids."""

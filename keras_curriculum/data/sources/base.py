@@ -107,6 +107,10 @@ class Source:
         """The same examples, from the source that reads them best."""
         return self
 
+    def with_sparse_inputs(self) -> "Source":
+        """The same examples, with any sparse inputs left as SciPy matrices."""
+        return self
+
     def for_training(self, read_labels: Callable[[], np.ndarray | None]) -> "Source":
         """The same examples, from a source that can mix them well."""
         return self
@@ -120,5 +124,6 @@ class Source:
 
     @cached_property
     def survey(self) -> Survey:
-        batch_size = max(1, min(64, BLOCK_BYTES // self.bytes_per_example))
-        return survey(self.blocks(np.arange(self.num_examples), batch_size))
+        source = self.with_sparse_inputs()
+        batch_size = max(1, min(64, BLOCK_BYTES // source.bytes_per_example))
+        return survey(source.blocks(np.arange(self.num_examples), batch_size))

@@ -79,6 +79,13 @@ def take_rows(array: Any, rows: Rows) -> np.ndarray:
     return np.asarray(array[distinct])[back]
 
 
+def sparse_rows(matrix: Any, rows: Rows) -> Any:
+    taken = matrix[rows]
+    taken.sum_duplicates()
+    taken.data = standardized(taken.data)
+    return taken
+
+
 def checked_objects(array: np.ndarray, column_names: Any = None) -> np.ndarray:
     """An object array that holds only text, only numbers, or a sequence in each row."""
     if pd.api.types.infer_dtype(array.ravel(), skipna=False) in ("string", "bytes"):

@@ -10,6 +10,7 @@ import numpy as np
 from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
 from keras_curriculum.data.batches import dense, map_leaves
 from keras_curriculum.data.fingerprints.on_device import DeviceArithmetic
+from keras_curriculum.data.fingerprints.stored import StoredValues
 from keras_curriculum.step import distribution
 from keras_curriculum.step.backends.base import Backend, Inference
 from keras_curriculum.step.backends.packing import Packer
@@ -98,7 +99,12 @@ class JaxBackend(Backend):
         return self._packer.unpack(np.concatenate(jax.device_get(tables))) if tables else {}
 
     def fingerprints(self, x: Nest, y: Nest, short: bool) -> Tensor:
-        return DeviceArithmetic(_bits_of).halves_of(x, y, short=short)
+        def as_matrix(leaf: Any) -> Any:
+            if type(leaf).__name__ != "BCOO" or leaf.indices.shape[1:] != (2,) or leaf.ndim != 2:
+                return leaf
+            return StoredValues(leaf.data, leaf.indices[:, 0], leaf.indices[:, 1], leaf.shape[0])
+
+        return DeviceArithmetic(_bits_of).halves_of(*map_leaves(as_matrix, (x, y)), short=short)
 
     @staticmethod
     def local_part(batch: Batch) -> Batch:

@@ -12,7 +12,8 @@ from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
 from keras_curriculum.data import fingerprints
 from keras_curriculum.data.batches import leaves_of, map_leaves
 from keras_curriculum.data.fingerprints.on_device import DeviceArithmetic
-from keras_curriculum.data.tf_data import densified
+from keras_curriculum.data.fingerprints.stored import StoredValues
+from keras_curriculum.data.tf_data import as_tensor, densified
 from keras_curriculum.step import tensorflow_ops
 from keras_curriculum.step.backends.base import Backend, Inference
 from keras_curriculum.step.backends.packing import Packer
@@ -27,7 +28,12 @@ def has_gpu() -> bool:
     return bool(tf.config.list_logical_devices("GPU"))
 
 
-def _with_known_rank(leaf: Tensor) -> Tensor:
+def _as_matrix(leaf: Tensor, ops: Any) -> Any:
+    """A tensor of known rank; or, of a sparse matrix, only what it stores."""
+    if isinstance(leaf, tf.SparseTensor) and leaf.shape.rank == 2:
+        rows, columns = leaf.indices[:, 0], ops.cast(leaf.indices[:, 1], "int32")
+        return StoredValues(leaf.values, rows, columns, leaf.dense_shape[0])
+    leaf = densified(leaf)
     is_known = tf.TensorShape(leaf.shape).rank is not None
     return leaf if is_known else tf.reshape(leaf, [tf.shape(leaf)[0], -1])
 
@@ -124,11 +130,11 @@ class TensorFlowBackend(Backend):
         return self._packer.unpack(np.array(self._table[:size]))
 
     def fingerprints(self, x: Nest, y: Nest, short: bool) -> Tensor:
-        inputs, targets = (list(map(densified, leaves_of(part))) for part in (x, y))
+        ops = tensorflow_ops if has_gpu() and not self.model.jit_compile else keras.ops
+        inputs, targets = ([_as_matrix(a, ops) for a in leaves_of(part)] for part in (x, y))
         if self._fingerprints_in_graph([*inputs, *targets], short):
-            ops = tensorflow_ops if has_gpu() and not self.model.jit_compile else keras.ops
-            parts = map_leaves(_with_known_rank, (inputs, targets))
-            return DeviceArithmetic(_bits_of, ops).halves_of(*parts, short=short)
+            return DeviceArithmetic(_bits_of, ops).halves_of(inputs, targets, short=short)
+        inputs, targets = (list(map(densified, leaves_of(part))) for part in (x, y))
         count = len(inputs)
         halves = tf.numpy_function(
             lambda *leaves: fingerprints.halves_of(leaves[:count], leaves[count:], short=short),
@@ -141,10 +147,12 @@ class TensorFlowBackend(Backend):
 
     def _fingerprints_in_graph(self, leaves: list[Tensor], short: bool) -> bool:
         """Or else in NumPy, which takes a sixth of the time of many unfused operations."""
-        dtypes = {tf.as_dtype(leaf.dtype) for leaf in leaves}
+        is_sparse = any(isinstance(leaf, StoredValues) for leaf in leaves)
+        dense = (leaf.values if isinstance(leaf, StoredValues) else leaf for leaf in leaves)
+        dtypes = {tf.as_dtype(leaf.dtype) for leaf in dense}
         if tf.string in dtypes:
             return False
-        if self.model.jit_compile or has_gpu():
+        if is_sparse or self.model.jit_compile or has_gpu():
             return True
         # Other floats need a cast, in which TensorFlow would round the tiniest to 0.
         return short and all(dtype == tf.float32 or dtype.is_integer for dtype in dtypes)
@@ -178,9 +186,7 @@ class TensorFlowBackend(Backend):
 
     @staticmethod
     def as_tensors(batch: Batch) -> Batch:
-        return map_leaves(
-            lambda a: tf.convert_to_tensor(a) if isinstance(a, np.ndarray) else a, batch
-        )
+        return map_leaves(as_tensor, batch)
 
     @classmethod
     def run_eagerly(cls, model: keras.Model, function: Callable[[Batch], Any], batch: Batch) -> Any:
