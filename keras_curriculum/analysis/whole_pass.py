@@ -42,15 +42,11 @@ def fits_as_batches(model: keras.Model, dataset: Any) -> bool:
 
 def _input_ranks(model: keras.Model) -> list[int]:
     """A subclassed model knows only the shapes that it was built for."""
-    shapes = [tensor.shape for tensor in getattr(model, "inputs", None) or ()]
-    built_for = (model.get_build_config() or {}).get("input_shape") or ()
-    if (
-        not shapes
-        and not any(map(keras.tree.is_nested, built_for))
-        and not isinstance(built_for, dict)
-    ):
-        shapes = [built_for]
-    return sorted(map(len, shapes))
+    if inputs := getattr(model, "inputs", None):
+        return sorted(len(tensor.shape) for tensor in inputs)
+    shape = (model.get_build_config() or {}).get("input_shape")
+    is_one_shape = isinstance(shape, tuple | list) and not any(map(keras.tree.is_nested, shape))
+    return [len(shape or ())] if is_one_shape else []
 
 
 def with_progress(function: Callable[[Any], Any], count: int | None, verbose: int) -> Any:

@@ -36,7 +36,7 @@ def readable(review: Review, issues: pd.DataFrame, data: Data = None) -> pd.Data
     table = issues.drop(columns="decision", errors="ignore")
     table = table.assign(suggested_label=review.suggestions.loc[table.index])
     if not review.has_verdicts:
-        table = table[["mean_loss"]]
+        table = table[[*review.rules.named_columns, "mean_loss"]]
     for column in review.rules.named_columns:
         names = {number: review.name_of(int(number)) for number in table[column].unique()}
         table = table.assign(**{column: table[column].map(names)})

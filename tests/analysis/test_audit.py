@@ -49,6 +49,19 @@ def test_inputs_without_labels_are_ranked_by_the_gap_between_two_classes(activat
     assert "103 examples" in dynamics.report(tmp_path / "new.html", data=X).read_text("utf-8")
 
 
+def test_inputs_get_their_labels_in_a_spreadsheet(tmp_path):
+    model, path = linear_model(), tmp_path / "new.csv"
+    dynamics = audit(model, X, class_names=list("abc"))
+    dynamics.export_issues(path)
+    table = pd.read_csv(path, keep_default_na=False)
+    predicted = logits(model, X).argmax(axis=1)[table["id"]]
+    assert table["suggested_label"].tolist() == ["abc"[n] for n in predicted]
+    table.loc[0, ["decision", "label"]] = "relabel", "c"
+    table.to_csv(path, index=False)
+    y = kc.apply_decisions((X, np.full(len(X), -1)), path)[1]
+    assert y[table["id"][0]] == 2 and (y == -1).sum() == len(X) - 1
+
+
 @pytest.mark.parametrize("units", [1, 3])
 def test_without_labels_the_most_doubtful_yes_or_no_counts(units):
     model = linear_model(classes=units, loss=keras.losses.BinaryCrossentropy(from_logits=True))
