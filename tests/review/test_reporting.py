@@ -60,3 +60,5 @@ def test_the_report_s_plots_load(open_page, tmp_path):
     page = open_page(DYNAMICS.report(tmp_path / "r.html", None, ["<b>", "=cmd()", r"$\bad$"]))
     widths = page.eval_on_selector_all("figure img", "images => images.map(i => i.naturalWidth)")
     assert len(widths) == 5 and min(widths) > 0
+    page.locator("figure img").first.click()
+    assert page.locator("#plot img").bounding_box()["width"] > 900

@@ -8,7 +8,17 @@ from numpy.testing import assert_allclose
 
 import keras_curriculum as kc
 from tests.helpers import record
-from tests.review.pages import decisions_shown, load, press, save, shown_ids
+from tests.review.pages import (
+    decisions_held,
+    decisions_shown,
+    load,
+    open_queue,
+    press,
+    save,
+    shown_ids,
+    simulated,
+    trained_on,
+)
 
 pytestmark = pytest.mark.usefixtures("without_plots")
 SIZE = 240
@@ -133,3 +143,87 @@ def test_duplicates_with_other_targets_are_found_in_any_task(tmp_path):
     for data in (None, (x, y)):
         page = recorder.dynamics.report(tmp_path / "r.html", data).read_text("utf-8")
         assert "2 examples have an exact duplicate with another label, in 1 group." in page
+
+
+def served(data, path, **reading):
+    return np.concatenate([y for _, y in trained_on(data, path, **reading).read_all()])
+
+
+@pytest.mark.parametrize(("padding", "truncating"), [("pre", "pre"), ("post", "pre")])
+def test_tokens_line_up_however_they_were_padded(open_page, tmp_path, padding, truncating):
+    rng, words = np.random.default_rng(0), np.array(["", "play", "jazz", "by", "ann"])
+    tokens = [[1, 2, 3, 4], [3, 3, 1, 2, 3, 4, 1]]
+    tokens += [rng.integers(1, 5, rng.integers(2, 8)) for _ in range(40)]
+    x = keras.utils.pad_sequences(tokens, 5, padding=padding, truncating=truncating)
+    true, start = np.array([0, 0, 1, 0, 2])[x], int(padding == "pre")
+    y, ids = true.copy(), [f"{n:03}" for n in range(len(x))]
+    y[0, start + 3] = y[1, 3] = 1
+    sentences, stars = [" ".join(words[row]) for row in tokens], ["1", "2", "3"]
+    dynamics = simulated((x, y), 8 * np.eye(3)[true], "sequences", None, stars, ids=ids)
+    page = open_page(dynamics.report(tmp_path / "r.html", (sentences, y)))
+    assert set(shown_ids(page)[:2]) == {"000", "001"}
+    short, long = (page.locator(f".card[data-id='{name}']") for name in ids[:2])
+    assert short.locator("mark").inner_text() == long.locator("mark").inner_text() == "ann\n2"
+    assert long.locator(".cut").count() == 2
+
+    short.locator(".token").first.click()
+    press(page, "2 Enter l 3 Enter l ArrowLeft 3 Enter l ArrowLeft 1 Enter k")
+    assert decisions_held(page) == {"000": [[start, 1], [start + 3, 2]]}
+    save(page, path := tmp_path / "d.csv")
+    y_after = served((x[::-1], y[::-1]), path)[::-1]
+    assert y_after[0, start : start + 4].tolist() == [1, 1, 0, 2]
+
+    open_queue(page, "Spot check")
+    assert page.locator(".workspace mark, #detail h3").count() == 0
+    after = simulated((x, y), 8 * np.eye(3)[true], "sequences", path, stars, ids=ids)
+    page = open_page(after.report(tmp_path / "r.html", (sentences, y)))
+    open_queue(page, "Decided earlier")
+    assert page.locator(".card small").all_inner_texts() == ["2", "2", "1", "3"]
+
+
+def test_tags_with_numbers_for_names_are_added_and_removed_again(open_page, tmp_path):
+    true = np.resize([[1, 0, 0], [0, 1, 1], [1, 0, 1], [0, 1, 0]], (40, 3))
+    x, y, ids = np.arange(40.0), true.copy(), np.arange(40) * 7 + 100
+    y[4, 1] = 1
+    dynamics = simulated((x, y), 16 * true - 8, "multi_label", None, ["1", "2", "3"], ids=ids)
+    page = open_page(dynamics.report(tmp_path / "r.html", (x, y)))
+    press(page, "l 3 Enter")
+    assert decisions_shown(page) == {"128": "→ add 3"}
+    press(page, "l 3 Enter")
+    assert decisions_shown(page) == {"128": "✓ kept"}
+    press(page, "r")
+    assert decisions_shown(page) == {"128": "→ remove 2"}
+    save(page, tmp_path / "d.csv")
+    assert (served((x, y), tmp_path / "d.csv") == true).all()
+
+
+def test_whole_targets_stay_whole_and_typed_ones_exact(open_page, tmp_path):
+    x = np.arange(40.0)
+    y = pd.DataFrame({"price": 566812 + 1000 * np.arange(40), "rooms": np.arange(40) % 5})
+    predicted = y + np.array([0.4, 0.1])
+    y.loc[0, "price"] = 9_000_000
+    page = open_page(simulated((x, y), predicted, "regression").report(tmp_path / "r.html", (x, y)))
+    card = page.locator(".card[data-id='0']")
+    assert "price: 9000000\nrooms: 0\nprice: predicted 566812" in card.inner_text()
+    card.locator(".given").click()
+    assert "Spot check" in page.inner_text("#queues")
+    press(page, "r ArrowLeft l ArrowRight 2 , 5 Enter")
+    assert "whole numbers" in page.inner_text("#picker")
+    press(page, "Backspace Backspace Enter")
+    save(page, tmp_path / "d.csv")
+    assert served((x, y), tmp_path / "d.csv")[0].tolist() == [566812, 2]
+
+    dynamics = simulated((x, x + 0.1), x[:, None], "regression")
+    dynamics.epochs[-1].logs.update(price_loss=1, rooms_loss=1)
+    page = open_page(dynamics.report(tmp_path / "r.html"))
+    assert "`output=`" in page.inner_text(".findings")
+    given = str(page.evaluate("currentExample().given"))
+    for typed in (given, "2,5", "\u22121.2", "1234.56", "250,000"):
+        press(page, "l")
+        page.fill("#picker-text", typed)
+        press(page, "Enter")
+    assert page.locator("#picker-choices button").all_inner_texts() == [
+        "Set to 250000",
+        "Set to 250",
+    ]
+    assert list(decisions_shown(page).values()) == ["✓ kept", "→ 2.5", "→ -1.2", "→ 1234.56"]

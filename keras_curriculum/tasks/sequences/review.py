@@ -1,6 +1,7 @@
 """Reviewing a tag per token. `position` is the step in the padded sequence."""
 
 import itertools
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -39,8 +40,8 @@ def _aligned(
 ) -> Iterator[tuple[Shown, list[str], int, int]]:
     """Each example with its tokens, the step of the first of them, and the number of steps.
 
-    Sentences do not say at which end they were padded or cut. The right answer gives each word
-    the fewest different tags. The first token's step is negative if it was cut off.
+    Sentences do not say at which end they were padded or cut. Under the right answer, words
+    most often have their usual tag. The first token's step is negative if it was cut off.
     """
     longest = max(record.values("length", -1).max(), record.values("position", -1).max() + 1)
     rows = (
@@ -53,15 +54,18 @@ def _aligned(
         return spare if (pads_front if spare > 0 else cuts_front) else 0
 
     def disorder(ends: tuple[bool, bool]) -> int:
-        pairs, in_padding = set(), 0
+        tags: dict[str, Counter[float]] = defaultdict(Counter)
+        in_padding = 0
         for example, tokens, steps in compared:
             first = first_step(steps - len(tokens), ends)
-            in_padding += not _token_at(tokens, example.position - first)
-            known: Any = [(example.position, example.given)]
-            if example.target is not None:
-                known = enumerate(_tags(example.target))
-            pairs |= {(_token_at(tokens, step - first), tag) for step, tag in known}
-        return len(pairs) + in_padding
+            if example.target is None:  # Only the most suspect tag is known.
+                token = _token_at(tokens, example.position - first)
+                tags[token][example.given] += 1
+                in_padding += not token
+                continue
+            for step, tag in enumerate(_tags(example.target)):
+                tags[_token_at(tokens, step - first)][tag] += 1
+        return in_padding + sum(own.total() - max(own.values()) for own in tags.values())
 
     ends = min([(False, False), (True, True), (False, True), (True, False)], key=disorder)
     for example, tokens, steps in itertools.chain(compared, rows):

@@ -183,6 +183,4 @@ function drawEstimate() {
 
 function draw() {
   for (const part of [drawQueues, drawCards, drawCurrent, drawTally, drawSelection, drawEstimate]) part();
-  // A card that is scrolled to must clear the bar, whose height varies.
-  document.documentElement.style.scrollPaddingTop = `${byId("bar").offsetHeight + 8}px`;
 }

@@ -6,6 +6,8 @@ function focusCurrent({ scrolls = true } = {}) {
   if (document.querySelector("dialog[open]")) return;
   const target = currentCard() ?? byId("end");
   target.focus({ preventScroll: true });
+  // The card must clear the bar, whose height varies.
+  document.documentElement.style.scrollPaddingTop = `${byId("bar").offsetHeight + 8}px`;
   if (scrolls) target.scrollIntoView({ block: "nearest" });
 }
 
@@ -84,8 +86,8 @@ function examplesInView() {
   if (!currentExample()) return notify("This queue is finished. The left arrow goes back."), [];
   const { top, bottom } = currentCard().getBoundingClientRect();
   if (byId("enlarged").open || (top < innerHeight && bottom > byId("bar").getBoundingClientRect().bottom)) return [currentExample()];
-  focusCurrent();
   notify("Nothing was decided, as the current example was out of view. Here it is.");
+  focusCurrent();
   return [];
 }
 
@@ -228,7 +230,8 @@ function start() {
   window.addEventListener("storage", ({ key }) => {
     if (key !== store.key) return;
     const hadFocus = document.activeElement === currentCard();
-    store.read();
+    // Two tabs may have written at the same moment.
+    if (store.read()) store.transact(() => {});
     draw();
     if (hadFocus) focusCurrent({ scrolls: false });
   });

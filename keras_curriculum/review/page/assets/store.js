@@ -58,10 +58,12 @@ class DecisionStore {
     }
   }
 
+  /** Takes in what other tabs have stored. Returns whether this one holds anything newer. */
   read() {
-    for (const entry of this.stored(this.key) ?? []) {
-      if (entry.changed > (this.entries.get(nameIn(entry))?.changed ?? 0)) this.entries.set(nameIn(entry), entry);
-    }
+    const isNewer = (one, other) => !other || (one.time - other.time || one.changed - other.changed) > 0;
+    const stored = new Map((this.stored(this.key) ?? []).map((entry) => [nameIn(entry), entry]));
+    for (const [name, entry] of stored) if (isNewer(entry, this.entries.get(name))) this.entries.set(name, entry);
+    return this.all().some((entry) => isNewer(entry, stored.get(nameIn(entry))));
   }
 
   /** Returns the entry as it was and as it is. */
