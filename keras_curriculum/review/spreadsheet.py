@@ -53,7 +53,7 @@ def _cells(value: Any, taken: set[str]) -> dict[str, Any]:
     """Numbers stay numbers, so that a spreadsheet can sort them. Pixels are left out."""
     parts = value if isinstance(value, Mapping) else {"text": value}
     return {
-        f"data_{name}" if str(name).strip().lower() in taken else str(name): (
+        f"data_{name}" if str(name).strip().lower().replace(" ", "_") in taken else str(name): (
             part if isinstance(part, int | float | np.number) else previews.as_text(part)
         )
         for name, part in parts.items()

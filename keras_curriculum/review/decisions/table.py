@@ -127,7 +127,7 @@ def _answered(rows: Iterable[Row]) -> list[Row]:
 
 
 def _tidy(header: Any) -> list[str]:
-    return [str(name).lstrip("\ufeff").strip().lower() for name in header]
+    return [str(name).lstrip("\ufeff").strip().lower().replace(" ", "_") for name in header]
 
 
 def _read_header(header: Sequence[Any], where: str) -> tuple[dict[str, int], Legend | None]:

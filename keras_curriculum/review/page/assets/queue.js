@@ -86,24 +86,36 @@ function groupView(place) {
   return element("div", { className: isOpen ? "group open" : "group" }, `Group of ${members.length}: ${isOpen ? "the labels still differ" : "✓ settled"}`);
 }
 
-function drawCards() {
+/** The cards on the page, by example, each with the state that it was drawn in. */
+let drawnCards = new Map();
+
+function cardAt(place) {
+  const example = view.listed[place];
   const sort = byId("sort").value || view.queue.score;
-  const nodes = pageExamples().flatMap((example, n) => {
-    const place = pageStart() + n;
-    const card = cardView(example, {
-      isBlind: view.queue.isBlind,
-      isSelected: view.selected.has(example),
-      onSelect: (event) => select(place, event.shiftKey),
-      caption: sort && `${content.scoreNames[sort]} ${rounded(example.scores[sort])}`,
-    });
-    card.onclick = (event) => {
-      if (event.target.closest("button, label, [role=button]")) return;
-      moveTo(place, { scrolls: false });
-      if (event.target.matches("img") || !byId("detail").offsetParent) enlarge();
-    };
-    return [groupView(place), card].flat();
-  });
-  byId("cards").replaceChildren(...nodes);
+  const options = {
+    isBlind: view.queue.isBlind,
+    isSelected: view.selected.has(example),
+    caption: sort && `${content.scoreNames[sort]} ${rounded(example.scores[sort])}`,
+  };
+  const state = JSON.stringify([place, options, versionOf(store.get(example.id)), rivalOf(example)]);
+  if (drawnCards.get(example)?.state === state) return drawnCards.get(example);
+  const card = cardView(example, { ...options, onSelect: (event) => select(place, event.shiftKey) });
+  card.onclick = (event) => {
+    if (event.target.closest("button, label, [role=button]")) return;
+    moveTo(place, { scrolls: false });
+    if (event.target.matches("img") || !byId("detail").offsetParent) enlarge();
+  };
+  return { card, state };
+}
+
+/** Only the cards that have changed are replaced, which keeps a key quick. */
+function drawCards() {
+  drawnCards = new Map(pageExamples().map((example, n) => [example, cardAt(pageStart() + n)]));
+  const nodes = [...drawnCards.values()].flatMap(({ card }, n) => [groupView(pageStart() + n), card].flat());
+  const shown = [...byId("cards").children];
+  const isInPlace = shown.length === nodes.length && nodes.every((node, n) => node === shown[n] || !node.isConnected);
+  if (isInPlace) nodes.forEach((node, n) => node === shown[n] || shown[n].replaceWith(node));
+  else byId("cards").replaceChildren(...nodes);
   const [first, total] = [pageStart(), view.listed.length];
   byId("place").textContent = total ? `${count(first + 1)}–${count(first + pageExamples().length)} of ${count(total)}` : "No example matches.";
   byId("previous").disabled = first === 0;

@@ -98,7 +98,7 @@ function idChecksum(id) {
 
 // Rows
 
-const tidy = (cells) => cells.map((cell) => cell.replace(/^\ufeff/, "").trim().toLowerCase());
+const tidy = (cells) => cells.map((cell) => cell.replace(/^\ufeff/, "").trim().toLowerCase().replaceAll(" ", "_"));
 const isHeader = (cells) => ["id", "decision"].every((name) => tidy(cells).includes(name));
 
 function splitCsv(text, separator, firstNumber) {
