@@ -82,6 +82,7 @@ def test_a_colleague_s_file_merges_and_disagreements_are_settled(open_page, tmp_
     press(page, "ArrowRight ArrowRight d")
     save(page, theirs)
     page.evaluate("localStorage.clear()")  # From here on it is another person's browser.
+    page.close()
     page = open_page(dynamics.report(tmp_path / "r.html", decisions=start))
     open_queue(page, "Decided earlier")
     go_to(page, "0")
