@@ -1,18 +1,24 @@
 """`Auto`: shuffle until the model memorizes wrong labels, then weight each label by trust."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import expit
 
-from keras_curriculum.policies.base import Context, Plan, Policy
+from keras_curriculum.policies.base import Context, Plan, Policy, Targets
 from keras_curriculum.policies.drawing import draw, draw_at_rates
+from keras_curriculum.trust.hidden_class import HiddenClass
 from keras_curriculum.trust.model import Trust, has_verdicts
-from keras_curriculum.trust.onset import Onset, first_witnesses
+from keras_curriculum.trust.onset import Onset
+
+Stage = Callable[[Context, Plan], None]
 
 _FIRST_VERDICT = 2  # The first epoch begins untrained, so it takes two to know anything.
 _SMOOTHED_EPOCHS = 2
 _FOCUS_ENDS = 8
 _MAX_ERRORS_TO_FOCUS = 0.2  # Relative to the errors of guessing.
 _BASE_RATE, _MAX_RATE = 0.25, 4.0
+_WARINESS = 1.0  # In log odds: to learn a wrong label costs more than to miss a right one.
 
 
 class Auto(Policy):
@@ -22,7 +28,7 @@ class Auto(Policy):
     logs `estimated_noise` and `left_out`, as shares of the examples. docs/auto.md explains it.
 
     Args:
-        leave_out: Whether to take the weight off doubted labels.
+        leave_out: Whether to take the weight off suspect labels.
         focus: Whether a classifier on clean labels draws its hard examples more often.
 
     Example:
@@ -37,75 +43,97 @@ class Auto(Policy):
         self.leave_out, self.focus = leave_out, focus
 
     def plan(self, context: Context) -> Plan:
-        record = context.dynamics
-        logs = {"estimated_noise": 0.0, "left_out": 0.0}
-        if record.num_epochs == 0 and self.leave_out:
-            is_witness = first_witnesses(context.num_examples, context.seed)
-            return _shuffled(context, (~is_witness).astype("float32"), logs)
-        if record.num_epochs < _FIRST_VERDICT or not has_verdicts(record):
-            return _shuffled(context, None, logs)
-
-        onset = record.running(Onset, context.seed)
-        trust = record.running(Trust)
-        logs["estimated_noise"] = float(trust.verdicts.mean())
-        if not trust.shows_noise:
-            is_focused = self.focus and _may_focus(context, trust, onset)
-            return _focused(context, logs) if is_focused else _shuffled(context, None, logs)
-        if not self.leave_out:
-            return _shuffled(context, None, logs)
-        if onset.epoch is None:
-            return _watching(context, onset, logs)
-        logs["left_out"] = logs["estimated_noise"]
-        plan = _shuffled(context, _weights(trust.log_odds), logs)
-        # Without its wrong labels a model grows sure at once, and a noisy `val_loss` would rise.
-        if record.num_epochs < onset.epoch + _SMOOTHED_EPOCHS:
-            plan.smoothing = onset.mistakes
+        """A shuffled epoch, which each stage in turn may change."""
+        rows = draw(np.arange(context.num_examples), context.size, context.rng)
+        plan = Plan(rows, logs={"estimated_noise": np.nan, "left_out": 0.0})
+        for stage in self._stages(context):
+            stage(context, plan)
         return plan
 
+    def _stages(self, context: Context) -> list[Stage]:
+        record = context.dynamics
+        if record.num_epochs == 0:
+            return [_hold_out_first_witnesses] * self.leave_out
+        if record.num_epochs < _FIRST_VERDICT or not has_verdicts(record):
+            return []
+        onset = record.running(Onset)  # It comes first, as it takes trust through each epoch.
+        if not record.running(Trust).shows_noise:
+            return [_log_noise, *[_focus] * self.focus]
+        acting = [_hold_out_flagged_witnesses] if onset.epoch is None else [_leave_out, _smooth]
+        return [_log_noise, *acting * self.leave_out]
 
-def _watching(context: Context, onset: Onset, logs: dict[str, float]) -> Plan:
-    """The other doubted examples make up for the witnesses, so a late lesson is slowed less."""
+
+def _log_noise(context: Context, plan: Plan) -> None:
+    plan.logs["estimated_noise"] = context.dynamics.running(Trust).noise
+
+
+def _weigh(plan: Plan, weights: np.ndarray) -> None:
+    """At a mean of 1, the loss keeps its balance with the regularizers and the learning rate."""
+    plan.weights = weights.take(plan.rows) / max(float(weights.mean()), 1e-3)
+
+
+def _witnesses(size: int, most: int, seed: int) -> np.ndarray:
+    """5 √size are enough to measure, and too few to be missed."""
+    return np.random.default_rng(seed).choice(size, min(most, int(5 * size**0.5)), replace=False)
+
+
+def _hold_out_first_witnesses(context: Context, plan: Plan) -> None:
+    weights = np.ones(size := context.num_examples, "float32")
+    weights[_witnesses(size, size // 10, context.seed)] = 0
+    _weigh(plan, weights)
+
+
+def _hold_out_flagged_witnesses(context: Context, plan: Plan) -> None:
+    """The other flagged examples make up for them, so that a late lesson is slowed less."""
+    watched = context.dynamics.running(Onset).watched
+    held_out = watched[_witnesses(len(watched), len(watched) // 3, context.seed)]
     weights = np.ones(context.num_examples, "float32")
-    weights[onset.doubted] = len(onset.doubted) / max(len(onset.doubted) - len(onset.held_out), 1)
-    weights[onset.held_out] = 0
-    return _shuffled(context, weights, logs)
+    weights[watched] = len(watched) / max(len(watched) - len(held_out), 1)
+    weights[held_out] = 0
+    _weigh(plan, weights)
 
 
-def _weights(log_odds: np.ndarray) -> np.ndarray:
-    """A flagged label gets none, as even a small weight lets it be memorized in the end."""
-    return np.where(log_odds < 0, np.float32(0), expit(np.nan_to_num(log_odds, nan=np.inf)))
+def _leave_out(context: Context, plan: Plan) -> None:
+    """A flagged label gets no weight, as even a small one lets it be memorized in the end.
+
+    It still passes through the step, so it is scored and can win trust back.
+    """
+    score = np.nan_to_num(context.dynamics.running(Trust).score, nan=-np.inf) + _WARINESS
+    _weigh(plan, np.where(score > 0, np.float32(0), expit(-score)))
+    plan.logs["left_out"] = float(np.mean(score > 0))
 
 
-def _shuffled(context: Context, weights: np.ndarray | None, logs: dict[str, float]) -> Plan:
-    """A row at weight 0 still passes through the step, so it is scored and can win trust back."""
-    rows = draw(np.arange(context.num_examples), context.size, context.rng)
-    if weights is None:
-        return Plan(rows, logs=logs)
-    # At a mean of 1, the loss keeps its balance with the regularizers and the learning rate.
-    return Plan(rows, weights.take(rows) / max(float(weights.mean()), 1e-3), logs=logs)
-
-
-def _may_focus(context: Context, trust: Trust, onset: Onset) -> bool:
-    """Focus speeds up learning, but memorizing too, and it would chase errors that are chance."""
+def _smooth(context: Context, plan: Plan) -> None:
+    """Without its wrong labels a model grows sure at once, and a noisy `val_loss` would rise."""
     record = context.dynamics
-    if not record.is_classifier or record.num_epochs >= _FOCUS_ENDS or not trust.can_judge:
-        return False
-    return (
-        not onset.memorizes_at_once
-        and trust.predictions().errors_over_guessing < _MAX_ERRORS_TO_FOCUS
-    )
+    onset = record.running(Onset)
+    if onset.mistakes is None or record.num_epochs >= (onset.epoch or 0) + _SMOOTHED_EPOCHS:
+        return
+    if context.labels is not None:
+        labels = context.labels.take(plan.rows).clip(0)
+        classes, shares = onset.mistakes.labels_by_class(1 + int(labels.max()))
+        plan.targets = Targets(classes.take(labels, axis=0), shares.take(labels, axis=0))
 
 
-def _focused(context: Context, logs: dict[str, float]) -> Plan:
-    """Draws the examples by their last error."""
+def _focus(context: Context, plan: Plan) -> None:
+    """Draws the examples by their last error.
+
+    That speeds up learning, but memorizing too, and it would chase errors that are chance.
+    """
+    record = context.dynamics
+    judge = record.running(Trust).judge
+    if record.num_epochs >= _FOCUS_ENDS or record.running(Onset).memorizes_at_once:
+        return
+    if not isinstance(judge, HiddenClass):
+        return
     error = -np.expm1(-np.maximum(context.difficulty("last_loss"), 0))
     known = ~np.isnan(error)
-    if not error.any(where=known):
-        return _shuffled(context, None, logs)
+    if judge.mistakes.errors_over_guessing >= _MAX_ERRORS_TO_FOCUS or not error.any(where=known):
+        return
     rates = np.minimum(_BASE_RATE + (1 - _BASE_RATE) * error / error.mean(where=known), _MAX_RATE)
     # A row with no loss, as it is unlabelled or not yet seen, is drawn as under shuffling.
     rates = np.where(known, rates / rates.mean(where=known), 1)
-    rows = draw_at_rates(rates, context.size, context.rng)
+    plan.rows = draw_at_rates(rates, context.size, context.rng)
     # Full importance weights would cancel the focus; these keep half of it.
-    weights = 1 / np.sqrt(rates.take(rows))
-    return Plan(rows, weights / weights.mean(), logs=logs)
+    weights = 1 / np.sqrt(rates.take(plan.rows))
+    plan.weights = weights / weights.mean()

@@ -18,6 +18,8 @@ from keras_curriculum.record.folder import RunFolder
 from keras_curriculum.record.ids import Identity, make_index
 from keras_curriculum.tasks.fields import OF_EVERY_TASK
 
+_LARGEST_LOGIT = 1e4  # It stands in for infinity, as in the log of a probability of 0.
+
 
 class RunningSummary(Protocol):
     def add(self, record: "Record", epoch: int) -> None: ...
@@ -262,7 +264,8 @@ class Record:
         task, labels = tasks.CLASSES, labels.astype("int32")
         for number, epoch_logits in enumerate(logits):
             rows = np.flatnonzero(~np.isnan(epoch_logits).any(axis=1))
-            seen, given, is_labelled = epoch_logits[rows], labels[rows].clip(0), labels[rows] >= 0
+            given, is_labelled = labels[rows].clip(0), labels[rows] >= 0
+            seen = np.nan_to_num(epoch_logits[rows], neginf=-_LARGEST_LOGIT, posinf=_LARGEST_LOGIT)
             cross_entropy = logsumexp(seen, axis=1) - seen[np.arange(len(rows)), given]
             values = task.measure(seen, given, is_labelled, np)
             builder = record.next_epoch(task)

@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from keras_curriculum.aliases import Fields, Ops, Tensor
+from keras_curriculum.tasks.evidence import Evidence
 from keras_curriculum.tasks.fields import Field
 from keras_curriculum.tasks.outputs import Observed, Output, OutputFacts
 from keras_curriculum.tasks.reviewing import Reviewing
@@ -20,7 +23,12 @@ class Task:
         learned_loss: The loss below which an example counts as learned, if that is known.
         is_primary: Whether it is the one to judge among a model's several outputs.
         takes_targets: Whether a plan's targets apply.
-        evidence: Reads the record for `trust/`; None if the task has no verdicts.
+        evidence: A function from the record and an epoch to `Evidence`, as a `staticmethod`.
+            None if the task has no verdicts.
+        least_scale: Differences in suspicion below this mean nothing.
+        prior_log_odds: That a label is wrong. Give it only if the suspicion is a log odds that
+            needs no fitting; their sum is then the score.
+        harms_at_once: Whether a wrong label misleads a model even before it is memorized.
     """
 
     name: str
@@ -28,8 +36,10 @@ class Task:
     fields: Mapping[str, Field] = {}
     scored_values: tuple[str, ...] = ("loss",)
     learned_loss: float | None = None
-    is_primary = takes_targets = False
+    is_primary = takes_targets = harms_at_once = False
     evidence: Any = None
+    least_scale = 0.0
+    prior_log_odds: float | None = None
 
     def recognizes(self, output: OutputFacts) -> bool:
         return False
@@ -45,6 +55,14 @@ class Task:
         inside the step on each batch, with `keras.ops`.
         """
         raise NotImplementedError
+
+    def kinds_of_mistake(self, case: Evidence) -> list[np.ndarray]:
+        """Ways to group the examples, as a number for each. Decisions show which groups err."""
+        return []
+
+    def may_leave_out(self, flagged: Evidence) -> bool:
+        """Whether `Auto` may take the weight off these examples."""
+        return True
 
 
 def at_position(values: Tensor, position: Tensor, ops: Ops) -> Tensor:

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from keras_curriculum import tasks
 from keras_curriculum.record.record import Record
 from keras_curriculum.trust.model import Trust, has_verdicts
 
@@ -23,21 +22,25 @@ def can_judge(record: Record) -> bool:
 
 def rivals(record: Record) -> np.ndarray:
     """By row, what the model would put in the label's place, also where it agrees with it."""
-    return record.running(Trust).case.rival
+    suggested = record.running(Trust).case.suggested
+    assert suggested is not None
+    return suggested
 
 
 def _verdicts(record: Record) -> dict[str, np.ndarray]:
     trust = record.running(Trust)
-    case, score = trust.case, -trust.log_odds
-    given = record.labels.astype("int32") if record.is_classifier else case.given
-    prefers_rival = (score > 0) | (case.margin < 0) | isinstance(record.task, tasks.Regression)
-    return {
+    case, score = trust.case, trust.score
+    unnamed = np.full(len(score), -1, "int32")
+    given = record.labels if record.is_classifier else unnamed if case.given is None else case.given
+    suggested = given if case.suggested is None else case.suggested
+    columns = {
         "given_label": given,
-        "suggested_label": np.where(prefers_rival, case.rival, given),
+        "suggested_label": np.where((score > 0) | (case.suspicion > 0), suggested, given),
         "score": score,
         "is_issue": trust.verdicts,
-        **({} if case.position is None else {"position": case.position}),
+        **case.places,
     }
+    return {name: a.astype("int32") if a.dtype.kind == "i" else a for name, a in columns.items()}
 
 
 def _losses(record: Record) -> dict[str, np.ndarray]:

@@ -1,153 +1,110 @@
-"""How labels of one class per example go wrong, read from the model's surer predictions."""
+"""How many labels of one class per example are wrong, and in which ways."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
-from keras_curriculum.record.ordering import standing_in_class
+from keras_curriculum.tasks.evidence import Evidence
+from keras_curriculum.trust import confusions
+from keras_curriculum.trust.confusions import Predictions
 
-LEAST_NOISE = 0.01
-"""The share of wrong labels to expect where none is seen, so that a blatant one is flagged."""
+# No run can tell mistakes on unclear examples from the model's own errors. These four are an
+# allowance for them, set on human mistakes in CIFAR-10N.
+_OWN_ERRORS_WHEN_SURE = 0.15
+_GROWTH_WHEN_UNSURE = 3
+_MOST_HIDDEN = 1.5
+_MOST_OWN_ERRORS = 0.2
 
-# For the odds of a label.
-_MAX_SHARPNESS, _FEW = 8, 10
-_PRIOR_EXAMPLES_PER_PAIR = 5
-_LEARNED_SHARE = 0.1
-# People err more on the examples that the model is unsure of, and those are the ones to decide.
-_MISTAKES_WHEN_UNSURE = 4
-
-# For telling wrong labels from chance.
-_LEAST_PROVEN_NOISE = 0.015
-_NUM_BINS, _STANDARD_ERRORS = 20, 4
-_MUCH_NOISE, _CLEARLY_BEATS_GUESSING, _LEVEL_LEAD = 0.07, 0.7, 0.72
+_LEAST_CONFUSIONS = 0.002  # So that the usual confusions lead the ranking where nothing is proven.
+_MADE_UP_CONTRADICTIONS = 5
 
 
 @dataclass
-class Predictions:
-    """A sample of the examples, each with its label, the predicted class and its probability."""
+class Mistakes:
+    """The tables have a row for each true class and a column for each label.
 
-    given: np.ndarray
-    predicted: np.ndarray
-    sureness: np.ndarray
-
-    def __post_init__(self) -> None:
-        self.given, self.predicted = self.given.astype(int), self.predicted.astype(int)
-        self.contradicted = self.given != self.predicted
-        # Within each class, or the easy classes would speak for all.
-        by_class, shares = standing_in_class(
-            np.argsort(-self.sureness, kind="stable"), self.predicted
-        )
-        self._standing = np.empty_like(shares)
-        self._standing[by_class] = shares
-
-    def surest(self, share: float) -> np.ndarray:
-        """A mask of that share of the predictions of each class."""
-        return self._standing < share
-
-    @property
-    def errors_over_guessing(self) -> float:
-        """The contradicted share, relative to that of always predicting the commonest label."""
-        guessing = 1 - np.bincount(self.given).max() / len(self.given)
-        return float(self.contradicted.mean() / guessing) if guessing else np.inf
-
-    def contradicted_among_surest(self, share: float) -> float:
-        return float(self.contradicted[self.surest(share)].mean())
-
-
-def log_odds(
-    margin: np.ndarray, given: np.ndarray, rival: np.ndarray, sample: Predictions, num_classes: int
-) -> np.ndarray:
-    """That each label is right, and not its rival: Bayes's rule on the margin and the mistakes."""
-    sizes = np.bincount(given[given >= 0], minlength=num_classes)
-    log_sizes = np.log(sizes + 1, dtype="float32")
-    # A rare class has low odds wherever it lies. That is not held against its labels.
-    rarity = np.maximum(log_sizes[rival] - log_sizes[given], 0)
-    table = Table(sample, num_classes)
-    log_kept = np.log(table.kept / np.float32(_MISTAKES_WHEN_UNSURE))
-    prior = log_kept[given] - np.log(table.confused(rival, given))
-    odds = sharpness(sample) * (margin + rarity) + prior
-
-    # A model that has not learned a class cannot judge its labels.
-    seen = np.bincount(given[~np.isnan(margin)], minlength=num_classes)
-    agreed = np.bincount(given[margin >= 0], minlength=num_classes)
-    return np.maximum(odds, 0, out=odds, where=(agreed < _LEARNED_SHARE * seen)[given])
-
-
-def sharpness(sample: Predictions) -> float:
-    """The factor on the margins: 1 if all contradictions are the model's own errors.
-
-    Wrong labels make a model hedge. The more of its contradictions they explain, the more it
-    knows beyond what it says.
+    Attributes:
+        share: Of all labels, the wrong ones.
+        slips, learned: The two parts of it that are proven; see slips.py and confusions.py.
+        contradicted: The share that the model disagrees with.
+        confusions: P(label | true class), less the slips.
+        one_way: The log of how much more often the model contradicts so than the other way round.
+            Its own errors go both ways, and a habit of the labellers goes one.
     """
-    overall = (sample.contradicted.sum() + _FEW) / len(sample.given)  # A few explain nothing.
-    explained = sample.contradicted_among_surest(0.5) / overall
-    return float(1 / max(max(1 - explained, 0) ** 2, 1 / _MAX_SHARPNESS))
+
+    share: float
+    slips: float
+    learned: float
+    contradicted: float
+    errors_over_guessing: float
+    confusions: sparse.csr_array
+    one_way: sparse.csr_array
+
+    def confused(self, case: Evidence) -> np.ndarray:
+        return _look_up(self.confusions, case)
+
+    def lopsidedness(self, case: Evidence) -> np.ndarray:
+        return _look_up(self.one_way, case)
+
+    def labels_by_class(self, num_classes: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each true class: itself and its two commonest wrong labels, and the share of each.
+
+        What is missing to 1 falls on all classes alike.
+        """
+        size = max(num_classes, self.confusions.shape[0])
+        classes, shares = np.tile(np.arange(size)[:, None], 3), np.zeros((size, 3), "float32")
+        table = self.confusions.tocoo()
+        order = np.lexsort((-table.data, table.row))
+        true = table.row[order]
+        place = 1 + np.arange(len(true)) - np.searchsorted(true, true)
+        cells, order = (true[place < 3], place[place < 3]), order[place < 3]
+        classes[cells], shares[cells] = table.col[order], table.data[order]
+        confused = np.bincount(table.row, table.data, size)
+        evenly = (self.slips + confused - shares.sum(axis=1)) * size / max(size - 1, 1)
+        shares[:, 0] = np.maximum(1 - shares.sum(axis=1) - evenly, shares.max(axis=1))
+        return classes, shares / np.maximum(shares.sum(axis=1, keepdims=True), 1)
 
 
-class Table:
-    """P(label | true class), counted on the surer half of each class, which is taken to be true."""
-
-    def __init__(self, sample: Predictions, num_classes: int) -> None:
-        sure = sample.surest(0.5)
-        noise = np.clip(sample.contradicted_among_surest(0.5), LEAST_NOISE, 1 - LEAST_NOISE)
-        # Each class starts from made-up examples whose mistakes fall evenly on the other classes.
-        made_up = _PRIOR_EXAMPLES_PER_PAIR * num_classes
-        true, labelled = sample.predicted[sure], sample.given[sure]
-        self._totals = (np.bincount(true, minlength=num_classes) + made_up).astype("float32")
-        kept = np.bincount(true[true == labelled], minlength=num_classes) + made_up * (1 - noise)
-        self.kept = (kept / self._totals).astype("float32")
-        self._evenly = np.float32(made_up * noise / max(num_classes - 1, 1))
-        # Sparse, as all pairs would not fit with tens of thousands of classes.
-        ones = np.ones(len(true), "float32")
-        self._pairs = sparse.csr_array((ones, (true, labelled)), (num_classes,) * 2)
-
-    def confused(self, true: np.ndarray, label: np.ndarray) -> np.ndarray:
-        return (self._pairs[true, label] + self._evenly) / self._totals[true]
-
-    def dense(self) -> np.ndarray:
-        """One row for each true class."""
-        table = (self._pairs.toarray() + self._evenly) / self._totals[:, None]
-        np.fill_diagonal(table, self.kept)
-        return table
+def _look_up(table: sparse.csr_array, case: Evidence) -> np.ndarray:
+    """At the rival and the label. It is 0 for a class that the table does not know."""
+    assert case.given is not None and case.suggested is not None
+    last = table.shape[0] - 1
+    values = table[case.suggested.clip(0, last), case.given.clip(0, last)].astype("float32")
+    return values * (np.maximum(case.suggested, case.given) <= last)
 
 
-def show_noise(sample: Predictions) -> bool:
-    """Whether the contradictions look like wrong labels, and not like chance or a weak model.
+def count_mistakes(seen: Evidence, slip_rates: np.ndarray, slips: float) -> Mistakes:
+    """From a sample of observed examples, and the slips that the likelihood found."""
+    said, size, num_classes = Predictions.of(seen), len(seen.suspicion), len(slip_rates)
+    learned = confusions.learned_confusions(seen, said, slip_rates)
+    proven = slips + learned.sum() / size
+    hidden = _hidden_share(said, proven)
 
-    Those two fade away as the model grows surer. Wrong labels do not.
+    usual = said.contradictions(num_classes, only_sure=True)
+    usual = usual * ((hidden + _LEAST_CONFUSIONS) * size / max(usual.sum(), 1))
+    sizes = np.maximum(np.bincount(said.predicted, minlength=num_classes), 1)
+    against = (said.contradictions(num_classes) / _MADE_UP_CONTRADICTIONS).log1p()
+    return Mistakes(
+        share=proven + hidden,
+        slips=slips,
+        learned=learned.sum() / size,
+        contradicted=float(said.is_contradicted.mean()),
+        errors_over_guessing=said.errors_over_guessing,
+        confusions=sparse.csr_array((learned + usual).multiply(1 / sizes[:, None])),
+        one_way=sparse.csr_array(against - against.T),
+    )
+
+
+def _hidden_share(said: Predictions, proven: float) -> float:
+    """People err more on unclear examples, and the likelihood counts only the rate on plain ones.
+
+    So the surer half holds more contradictions than the proven mistakes and the model's own
+    errors explain, and the other half holds more again. A weak model gives the same picture.
     """
-    if sample.contradicted_among_surest(0.2) < _LEAST_PROVEN_NOISE:
-        return False
-    return _levels_off(sample) or _is_level(sample)
-
-
-def _levels_off(sample: Predictions) -> bool:
-    """Under chance, the log odds of agreeing rise in a line with those that the model claims."""
-    claimed = special.logit(sample.sureness.astype(float).clip(1e-6, 1 - 1e-6))
-    if len(claimed) < _NUM_BINS:
-        return False
-    bins = np.array_split(np.argsort(claimed, kind="stable"), _NUM_BINS)
-    x = np.array([claimed[rows[len(rows) // 2]] for rows in bins])
-    against = np.array([sample.contradicted[rows].sum() for rows in bins]) + 0.5
-    agreed = np.array([len(rows) for rows in bins]) + 1 - against
-    # A parabola by weighted least squares; the weights are the inverse standard errors.
-    weights = np.sqrt(agreed * against / (agreed + against))
-    solver = np.linalg.pinv(np.vander(x - x.mean(), 3) * weights[:, None])
-    curvature = solver[0] @ (np.log(agreed / against) * weights)
-    return bool(-curvature > _STANDARD_ERRORS * np.linalg.norm(solver[0]) > 0)
-
-
-def _is_level(sample: Predictions) -> bool:
-    """A model that has learned the rate of the noise is about as sure of every example.
-
-    So it errs often on its surest fifth, and yet beats guessing by nearly as much overall as it
-    does there. Under chance the overall lead is about half of that.
-    """
-    surest = sample.contradicted[sample.surest(0.2)]
-    errs_often = surest.mean() - surest.std() / np.sqrt(len(surest)) > _MUCH_NOISE
-    if not errs_often or sample.errors_over_guessing > _CLEARLY_BEATS_GUESSING:
-        return False
-    overall = sample.contradicted.mean()
-    guessing = overall / sample.errors_over_guessing
-    return bool(guessing - overall > _LEVEL_LEAD * (guessing - surest.mean()))
+    overall = said.is_contradicted.mean()
+    when_sure = said.is_contradicted[said.sureness >= np.median(said.sureness)].mean()
+    wrong_when_sure = (when_sure - _OWN_ERRORS_WHEN_SURE * overall) / (1 - _OWN_ERRORS_WHEN_SURE)
+    hidden = np.clip(_GROWTH_WHEN_UNSURE * (wrong_when_sure - proven), 0, _MOST_HIDDEN * proven)
+    hidden = min(hidden, max(overall - proven, 0))
+    return float(hidden) if overall - proven - hidden < _MOST_OWN_ERRORS else 0.0

@@ -1,14 +1,15 @@
 """When wrong labels begin to do harm, so that it is time to stop training on them.
 
-Until then a doubted label may be a right one that is learned late. Witnesses tell the two apart:
+Until then a flagged label may be a right one that is learned late. Witnesses tell the two apart:
 they pass through the step at weight 0, so they gain only from what carries over.
 """
 
 import numpy as np
 
-from keras_curriculum import tasks
 from keras_curriculum.aliases import Rows
 from keras_curriculum.record.record import Record
+from keras_curriculum.trust.hidden_class import HiddenClass
+from keras_curriculum.trust.mistakes import Mistakes
 from keras_curriculum.trust.model import Trust
 
 _LEAST_GAP, _LEAST_FALL = 0.08, 0.01  # Shares of the loss.
@@ -16,75 +17,62 @@ _STANDARD_ERRORS = 2.5
 _SAMPLE_SIZE = 200_000
 
 
-def first_witnesses(num_examples: int, seed: int) -> np.ndarray:
-    """A mask of the examples that sit out the first epoch."""
-    return _witnesses(num_examples, num_examples // 10, seed)
-
-
-def _witnesses(size: int, most: int, seed: int) -> np.ndarray:
-    """5 √size are enough to measure, and too few to be missed."""
-    mask = np.zeros(size, bool)
-    count = min(most, int(5 * np.sqrt(size)))
-    mask[np.random.default_rng(seed).choice(size, count, replace=False)] = True
-    return mask
-
-
 class Onset:
-    """Get it from `record.running(Onset, seed)`.
+    """Get it from `record.running(Onset)`.
 
     Attributes:
         epoch: The first epoch to weight by trust, once that is known.
-        mistakes: A classifier's table of mistakes at that time, if it has one.
-        doubted: The examples that were doubted when the labels began to show noise.
-        held_out: The witnesses among those.
+        mistakes: How a classifier's labels went wrong, as known at that time.
+        watched: The examples that were flagged when the labels began to show noise.
         memorizes_at_once: Whether one epoch has put the model ahead on all that it trained on.
     """
 
-    def __init__(self, record: Record, seed: int) -> None:
-        self._seed = seed
+    def __init__(self, record: Record) -> None:
         self.epoch: int | None = None
-        self.mistakes: np.ndarray | None = None
-        self.held_out: Rows = np.zeros(0, "int64")
+        self.mistakes: Mistakes | None = None
         self.memorizes_at_once = self._does_harm = False
-        self.doubted, self._held_since = self.held_out, 0
+        self._watch(np.zeros(0, "int64"), 0)
+
+    def _watch(self, rows: Rows, since: int) -> None:
+        self.watched, self._since = rows, since
+        self._is_witness = np.zeros(len(rows), bool)
 
     def add(self, record: Record, epoch: int) -> None:
         if epoch == 0 or self.epoch is not None:
             return
         if epoch == 1:
             # The first witnesses sat out one epoch, and this one measured them before it trained.
-            is_witness = first_witnesses(record.num_examples, self._seed)
             losses = record.values("loss", 0), record.values("loss", 1)
-            self.memorizes_at_once = _have_fallen_behind(is_witness, *losses)
+            self.memorizes_at_once = _have_fallen_behind(record.values("weight", 0) == 0, *losses)
             self._does_harm = self.memorizes_at_once
         self._does_harm = (
             self._does_harm
             or self._is_memorizing(record, epoch)
-            # Far targets pull a regression away without being memorized.
-            or (isinstance(record.task, tasks.Regression) and _has_stalled(record, epoch))
+            or (record.task.harms_at_once and _has_stalled(record, epoch))
         )
         trust = record.running(Trust, epochs=epoch + 1)
-        if not trust.shows_noise:
-            self.doubted = self.held_out = self.held_out[:0]
+        if not trust.shows_noise or not record.task.may_leave_out(trust.case.take(trust.verdicts)):
+            self._watch(self.watched[:0], 0)
         elif self._does_harm:
-            self.epoch, self.mistakes = epoch + 1, trust.table_of_mistakes()
-        elif not len(self.held_out):
-            self.doubted, self._held_since = np.flatnonzero(trust.log_odds < 0), epoch + 1
-            size = len(self.doubted)
-            self.held_out = self.doubted[_witnesses(size, size // 3, self._seed)]
+            self.epoch = epoch + 1
+            self.mistakes = trust.judge.mistakes if isinstance(trust.judge, HiddenClass) else None
+        elif not len(self.watched):
+            self._watch(np.flatnonzero(trust.verdicts), epoch + 1)
 
     def _is_memorizing(self, record: Record, epoch: int) -> bool:
-        """Whether the doubted labels that are trained on have pulled ahead of those held out."""
-        if not len(self.held_out) or epoch <= self._held_since:
+        """Whether the flagged labels that are trained on have pulled ahead of those held out."""
+        if not len(self.watched):
             return False
-        is_witness = np.isin(self.doubted, self.held_out)
+        self._is_witness |= record.values("weight", epoch)[self.watched] == 0
+        if epoch <= self._since:
+            return False
         first, recent, now = (
-            record.values("loss", number)[self.doubted]
-            for number in (self._held_since, max(epoch - 2, self._held_since), epoch)
+            record.values("loss", number)[self.watched]
+            for number in (self._since, max(epoch - 2, self._since), epoch)
         )
         with np.errstate(invalid="ignore"):
-            gain, unseen_gain, _ = _means(recent - now, is_witness)
-        return _have_fallen_behind(is_witness, first, now) and unseen_gain < gain / 2
+            gain, unseen_gain, _ = _means(recent - now, self._is_witness)
+        return _have_fallen_behind(self._is_witness, first, now) and unseen_gain < gain / 2
 
 
 def _have_fallen_behind(is_witness: np.ndarray, before: np.ndarray, now: np.ndarray) -> bool:

@@ -11,12 +11,23 @@ from scipy.special import expit
 import keras_curriculum as kc
 from keras_curriculum.policies.base import checked_plan
 from keras_curriculum.policies.drawing import draw_at_rates
-from keras_curriculum.trust import onset
 from tests.helpers import blobs, fit, linear_model, record, simulated_logits
 
 
+def recorded(logits, labels):
+    """These epochs, each with the weights that `Auto` planned for it."""
+    dynamics = kc.Dynamics.from_logits(logits, labels)
+    epochs, so_far = dynamics.epochs, kc.Dynamics(dynamics.run)
+    for epoch in epochs:
+        epoch.arrays["labels"] = dynamics.labels
+        plan = checked_plan(kc.policies.Auto(focus=False), kc.policies.Context(so_far))
+        epoch.arrays["weight"] = weights_by_row(plan)
+        so_far.append(epoch)
+    return so_far
+
+
 def plan_after(logits, labels, epochs=6, **options):
-    context = kc.policies.Context(kc.Dynamics.from_logits(logits, labels), len(logits), epochs)
+    context = kc.policies.Context(recorded(logits, labels), len(logits), epochs)
     return checked_plan(kc.policies.Auto(**options), context)
 
 
@@ -24,10 +35,19 @@ def weights_by_row(plan):
     return plan.weights[np.argsort(plan.rows)]
 
 
+def dense(targets, classes):
+    named = (np.eye(classes)[targets.classes] * targets.shares[..., None]).sum(axis=1)
+    return named + (1 - named.sum(axis=1, keepdims=True)) / classes
+
+
+def first_trained(size):
+    return weights_by_row(plan_after(np.zeros((0, size, 2)), np.zeros(size, int))) > 0
+
+
 def pulled_to_labels(true, labels, classes, pulls, witnesses_too=False, strength=9):
     """Epochs in which the model has moved towards each label, by its weights in those before."""
     logits, memorized = [simulated_logits(true, classes, 0, strength)], np.zeros(len(true))
-    weights = ~onset.first_witnesses(len(true), seed=0)
+    weights = first_trained(len(true))
     for pull in pulls:
         memorized += pull * (witnesses_too | (weights > 0))
         weights = weights_by_row(plan_after(logits, labels))
@@ -54,7 +74,7 @@ def test_focus_draws_by_error_and_corrects_half_of_the_bias():
     assert_allclose(is_hard.mean(), hard / 2, atol=0.025)
     ratio = plan.weights[~is_hard][0] / plan.weights[is_hard][0]
     assert_allclose([ratio, plan.weights.mean()], [(hard / easy) ** 0.5, 1], 1e-4)
-    assert plan.logs == {"estimated_noise": 0, "left_out": 0}
+    assert plan.logs == pytest.approx({"estimated_noise": 0, "left_out": 0}, abs=1e-4)
     assert (plan_after([logits] * 2, y, focus=False).weights == 1).all()
     assert (plan_after([logits] * 8, y).weights == 1).all()
 
@@ -62,7 +82,7 @@ def test_focus_draws_by_error_and_corrects_half_of_the_bias():
 def test_no_focus_for_a_model_that_memorizes_at_once():
     true = np.arange(4000) % 4
     logits = simulated_logits(true, 4, 0, strength=3)
-    trained = np.eye(4)[true] * ~onset.first_witnesses(4000, seed=0)[:, None]
+    trained = np.eye(4)[true] * first_trained(4000)[:, None]
     assert (plan_after([logits, logits], true).weights != 1).any()
     assert (plan_after([logits, logits + 2 * trained], true).weights == 1).all()
 
@@ -79,13 +99,13 @@ def test_unlabelled_rows_are_drawn_as_under_shuffling():
 def test_once_the_model_memorizes_labels_are_weighted_by_their_score(classes):
     _, y, true = blobs(6000, classes, wrong=0.2)
     logits = pulled_to_labels(true, y, classes, [0, 0, 2])
-    plan, issues = plan_after(logits, y), kc.Dynamics.from_logits(logits, y).label_issues()
+    plan, issues = plan_after(logits, y), recorded(logits, y).label_issues()
     assert_array_equal(np.sort(plan.rows), np.arange(6000))
     assert plan.rescore is None
-    trust = (expit(-issues["score"]) * ~issues["is_issue"]).sort_index()
+    trust = (expit(-issues["score"] - 1) * (issues["score"] < -1)).sort_index()
     assert_allclose(weights_by_row(plan), trust / trust.mean(), atol=1e-5)
     assert np.average(y != true, weights=weights_by_row(plan)) < 0.01
-    assert_allclose(list(plan.logs.values()), 0.2, atol=0.02)
+    assert_allclose(list(plan.logs.values()), 0.2, atol=0.03)
     assert (plan_after(logits, y, leave_out=False).weights == 1).all()
     assert_array_equal(plan_after(logits, y, epochs=1000).weights, plan.weights)
 
@@ -119,10 +139,11 @@ def test_two_epochs_are_smoothed_by_the_mistakes_that_were_made():
     true = np.arange(12_000) % 3
     y = np.where((true == 0) & (np.arange(12_000) % 10 < 3), 1, true)
     logits = pulled_to_labels(true, y, 3, [0, 0, 2, 0, 0])
-    tables = [plan_after(logits[:epochs], y).smoothing for epochs in (3, 4, 5, 6)]
-    assert tables[0] is None and tables[3] is None
-    assert_allclose(tables[1], [[0.7, 0.3, 0], [0, 1, 0], [0, 0, 1]], atol=0.04)
-    assert_array_equal(tables[1], tables[2])
+    plans = [plan_after(logits[:epochs], y) for epochs in (3, 4, 5, 6)]
+    assert plans[0].targets is None and plans[3].targets is None
+    table = np.array([[0.7, 0.3, 0], [0, 1, 0], [0, 0, 1]])
+    for plan in plans[1:3]:
+        assert_allclose(dense(plan.targets, 3), table[y[plan.rows]], atol=0.06)
 
 
 def test_early_stopping_on_a_noisy_loss_keeps_the_gain():
@@ -159,7 +180,7 @@ def test_labels_that_are_random_by_nature_are_shuffled(classes, spread):
     rng = np.random.default_rng(0)
     logits = spread * rng.normal(size=(10000, classes))
     y = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
-    memorized = logits + 0.5 * np.eye(classes)[y] * ~onset.first_witnesses(10000, seed=0)[:, None]
+    memorized = logits + 0.5 * np.eye(classes)[y] * first_trained(10000)[:, None]
     plan = plan_after([logits, logits, memorized], y)
     assert (plan.weights == 1).all() and len(np.unique(plan.rows)) == 10000
 

@@ -26,7 +26,7 @@ def reviewed(rows, is_wrong):
 
 
 def test_the_kind_that_proved_wrong_comes_first():
-    rows = FIRST.index[:30]
+    rows = FIRST.head(240).groupby("given_label").head(15).index
     for wrong_kind in (1, 3):
         issues = DYNAMICS.label_issues(reviewed(rows, LABELS[rows] == wrong_kind))
         remaining = IS_DISPUTED & (wrong_kind == LABELS)

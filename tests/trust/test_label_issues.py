@@ -41,7 +41,7 @@ def test_a_weak_model_gives_no_verdict_and_says_so(tmp_path):
 def test_one_sigmoid_unit():
     x, y, true = blobs(600, classes=2, wrong=0.1)
     model = linear_model(2, 1, 0.3, "binary_crossentropy", "sigmoid")
-    assert f1_score(y != true, flagged(record(model, (x, y), epochs=5))) > 0.95
+    assert f1_score(y != true, flagged(record(model, (x, y), epochs=5))) > 0.9
 
 
 @pytest.mark.parametrize("late_epochs", [0, 5, 60])

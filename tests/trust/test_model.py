@@ -5,26 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.special import expit
 
 import keras_curriculum as kc
-from keras_curriculum.trust import mistakes
 from keras_curriculum.trust.model import Trust
 from tests.helpers import blobs, simulated_logits
 
 
 def issues_of(logits, labels):
     return kc.Dynamics.from_logits(logits, labels).label_issues().sort_index()
-
-
-def test_the_score_is_bayes_rule():
-    # No sure prediction is contradicted, so the sharpness is 1 and the noise 1%. Class 0 has
-    # 51 sure examples and class 1 has 50, each with 10 made-up ones of which 0.1 are wrong.
-    y = np.arange(200) % 2
-    logits = 9.0 * np.eye(2)[y]
-    logits[1] = 2, 0
-    kept, confused = (50 + 9.9) / 60, 0.1 / 61
-    assert_allclose(issues_of([logits] * 2, y)["score"][1], 2 - np.log(kept / confused / 4), 1e-5)
 
 
 @pytest.mark.parametrize("size, classes, strength", [(60, 2, 8), (300, 3, 9), (100_000, 10, 12)])
@@ -82,29 +70,6 @@ def test_an_untrained_or_blown_up_epoch_has_no_say(bad_epoch):
     assert (issues_of(logits, y)["is_issue"] == (y != true)).mean() > 0.99
 
 
-def two_classes(margins, flip_rate):
-    """Predictions for labels that are chance given the margin, with some flipped on top."""
-    rng = np.random.default_rng(0)
-    labels = (rng.random(len(margins)) < expit(margins)) ^ (rng.random(len(margins)) < flip_rate)
-    return mistakes.Predictions(labels, margins > 0, expit(np.abs(margins)))
-
-
-def test_a_few_wrong_labels_show_as_agreement_that_levels_off():
-    margins = 3 * np.random.default_rng(1).normal(size=200_000)
-    assert mistakes.show_noise(two_classes(margins, 0.04))
-    assert not mistakes.show_noise(two_classes(margins, 0))
-    assert not mistakes.show_noise(two_classes(margins, 0.005))  # Too few to matter.
-
-
-def test_wrong_labels_show_when_the_model_has_learned_their_rate():
-    rng = np.random.default_rng(1)
-    true = rng.random(2000) < 0.5
-    sureness = rng.uniform(0.7, 0.8, 2000)
-    for rate, expected in ((0.25, True), (0.45, False)):  # The second is little but guessing.
-        sample = mistakes.Predictions(true ^ (rng.random(2000) < rate), true, sureness)
-        assert mistakes.show_noise(sample) == expected
-
-
 @given(st.integers(0, 10**6), st.integers(1, 40), st.integers(2, 5), st.sampled_from([0, 1, 1e3]))
 def test_any_record_gives_a_score_for_just_the_rows_that_were_observed(seed, size, classes, scale):
     rng = np.random.default_rng(seed)
@@ -118,16 +83,3 @@ def test_any_record_gives_a_score_for_just_the_rows_that_were_observed(seed, siz
     assert dynamics.running(Trust).can_judge or not issues["is_issue"].any()
     plan = kc.policies.Auto().plan(kc.policies.Context(dynamics, 3, 9))
     assert plan.weights is None or np.isfinite(plan.weights).all()
-
-
-def test_a_single_contradiction_does_not_sharpen_the_margins():
-    labels = np.arange(300) % 3
-    sample = mistakes.Predictions(np.r_[1, labels[1:]], labels, np.linspace(1, 0.9, 300))
-    assert mistakes.sharpness(sample) < 1.5
-
-
-def test_among_equally_strong_epochs_the_later_one_counts_for_more():
-    y = np.arange(4) % 2
-    logits = np.eye(2)[y] * np.array([9.0, 1, 6])[:, None, None]
-    margin = kc.Dynamics.from_logits(logits, y).running(Trust).case.margin
-    assert_allclose(margin, (2 * 1 + 3 * 6) / 5, 1e-4)

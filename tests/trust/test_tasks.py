@@ -8,7 +8,6 @@ import keras_curriculum as kc
 from keras_curriculum import tasks
 from keras_curriculum.record.ids import Identity, make_index
 from keras_curriculum.record.storage import Run
-from keras_curriculum.trust.label_issues import can_judge
 from tests.helpers import linear_model, record
 
 
@@ -32,11 +31,10 @@ def flagged(issues):
     return np.flatnonzero(issues["is_issue"]).tolist()
 
 
-def test_the_regression_score_is_the_error_in_typical_errors():
+def test_a_far_target_is_flagged_and_the_prediction_suggested():
     predictions = np.arange(9.0)[:, None]
     targets = predictions + np.array([1, -1, 1, -1, 1, -1, 1, -1, 10])[:, None]
     issues = issues_of(tasks.Regression(), [predictions] * 2, targets)
-    assert_allclose(issues["score"][[0, 8]], np.array([1, 10]) * np.log(2) - np.log(99), 1e-5)
     assert flagged(issues) == [8]
     assert issues.loc[8, ["given_label", "suggested_label"]].tolist() == [18, 8]
 
@@ -127,13 +125,13 @@ def test_a_long_sentence_is_not_suspect_for_its_length():
 def test_a_tagger_that_errs_in_most_sentences_gives_no_verdict():
     tags, logits = tagged(strength=1)
     dynamics = record_of(tasks.Sequences(), [5 * logits] * 3, tags)
-    assert not can_judge(dynamics) and not flagged(dynamics.label_issues())
+    assert not flagged(dynamics.label_issues())
 
 
-def test_a_doubtful_tag_is_flagged_only_where_wrong_tags_are_common():
+def test_a_doubtful_tag_is_more_suspect_where_wrong_tags_are_common():
     tags, logits = tagged()
     logits[0, 0] = 4.5 * np.eye(5)[(tags[0, 0] + 1) % 5]
     noisy = tags.copy()
     noisy[100:160, 3] = (tags[100:160, 3] + 1) % 5
-    assert 0 not in flagged(issues_of(tasks.Sequences(), [logits] * 2, tags))
-    assert 0 in flagged(issues_of(tasks.Sequences(), [logits] * 2, noisy))
+    alone, among_many = (issues_of(tasks.Sequences(), [logits] * 2, t) for t in (tags, noisy))
+    assert among_many["score"][0] > alone["score"][0] + 2

@@ -2,10 +2,13 @@
 
 import math
 
+import numpy as np
+
 from keras_curriculum.aliases import Fields, Ops, Tensor
 from keras_curriculum.tasks.base import Task
-from keras_curriculum.tasks.classes.evidence import read_classes
+from keras_curriculum.tasks.classes.evidence import class_kinds, read_classes
 from keras_curriculum.tasks.classes.review import ClassReview
+from keras_curriculum.tasks.evidence import Evidence
 from keras_curriculum.tasks.fields import NUMBER, WHOLE_NUMBER, Field, latest
 from keras_curriculum.tasks.outputs import Observed, Output, OutputFacts
 
@@ -66,3 +69,6 @@ class Classes(Task):
     def measure(self, outputs: Tensor, targets: Tensor, counted: Tensor, ops: Ops) -> Fields:
         targets = ops.clip(targets, 0, outputs.shape[-1] - 1)
         return {"labels": targets, **class_values(outputs, targets, ops)}
+
+    def kinds_of_mistake(self, case: Evidence) -> list[np.ndarray]:
+        return class_kinds(case)

@@ -1,21 +1,92 @@
 """What one epoch says about a class."""
 
 import numpy as np
+from scipy import optimize, special
 
-from keras_curriculum.tasks.evidence import Evidence, Recorded
+from keras_curriculum.tasks.evidence import Evidence, Recorded, pairs, sample_rows
+
+_LARGEST_MARGIN = 30  # Beyond that, float32 holds nothing of the other classes.
+_RESOLUTION = 1e-5  # Of a probability that is found by subtracting from 1.
+_TILT_VARIANCE = 4
+_LEAST_SHARPNESS = 1 / 3  # Logits that say nothing would need a tilt without bounds.
+
+
+def sample_size(labels: np.ndarray) -> int:
+    """Enough examples to fit a number for each class."""
+    return int(np.clip(40 * (int(labels.max()) + 1), 20_000, 200_000))
 
 
 def read_classes(record: Recorded, epoch: int) -> Evidence:
+    """The odds of the other classes against the label, without whatever has tilted them."""
     given, rival = record.labels, record.values("rival", epoch)
-    margin = record.values("margin", epoch)
-    weights = record.sample_weights
-    if weights.min() < weights.max():
-        # Training multiplies the odds of two classes by the ratio of their weights. Undo that.
-        labelled = given >= 0
-        num_classes = 1 + max(int(given.max()), int(rival.max()))
-        totals = np.bincount(given[labelled], weights[labelled], num_classes)
-        sizes = np.bincount(given[labelled], minlength=num_classes)
-        means = np.where(totals > 0, totals / np.maximum(sizes, 1), weights.mean())
-        log_weight = np.log(means).astype("float32")
-        margin = margin - (log_weight[given] - log_weight[rival])
-    return Evidence(np.where(given >= 0, margin, np.float32("nan")), given, rival)
+    suspicion = -record.values("margin", epoch).clip(-_LARGEST_MARGIN, _LARGEST_MARGIN)
+    suspicion[given < 0] = np.nan
+    others = _other_classes(record, epoch, suspicion)
+    seen = Evidence(suspicion, given, rival, other_classes=others)
+    num_classes = 1 + max(int(given.max()), int(rival.max()), 0)
+    tilt = _tilt(seen.take(sample_rows(len(given), sample_size(given))), num_classes)
+    of_label = tilt.take(given)
+    suspicion += of_label - tilt.take(rival)
+    others += of_label
+    return seen
+
+
+def _other_classes(record: Recorded, epoch: int, suspicion: np.ndarray) -> np.ndarray:
+    """The record holds the sum of the probabilities, which is 1, and that of their squares."""
+    own = np.maximum(record.values("confidence", epoch), np.exp(np.float32(-_LARGEST_MARGIN)))
+    rival = np.minimum(own * np.exp(suspicion), 1)
+    rest = 1 - own - rival
+    rest = np.where(rest > _RESOLUTION, rest, np.minimum(np.minimum(own, rival), _RESOLUTION) / 2)
+    squares = np.square(record.values("el2n", epoch)) - np.square(1 - own) - np.square(rival)
+    third = np.where(squares > _RESOLUTION, np.sqrt(np.abs(squares)), rest)
+    with np.errstate(divide="ignore"):
+        odds = np.log(np.stack([rest, np.minimum(third, rest)]) / own)
+    return odds.clip(-2 * _LARGEST_MARGIN).astype("float32")
+
+
+def is_in_top_two(seen: Evidence) -> np.ndarray:
+    """Whether the label and its rival are the two likeliest classes. Ties in doubt count."""
+    assert seen.other_classes is not None
+    return seen.other_classes[1] < np.minimum(seen.suspicion, 0) + np.log(1.5)
+
+
+def stand_ins(seen: Evidence) -> np.ndarray:
+    """How many labels of its class each observed one stands for, as resampling skips some."""
+    assert seen.given is not None
+    is_seen = ~np.isnan(seen.suspicion)
+    sizes, met = (np.bincount(seen.given[rows]) for rows in (seen.given >= 0, is_seen))
+    return sizes[seen.given[is_seen]] / met[seen.given[is_seen]]
+
+
+def _tilt(seen: Evidence, num_classes: int) -> np.ndarray:
+    """How much too high each class's logit is: from class weights, resampling or the loss.
+
+    Each example is a match between the two likeliest classes, which the label wins. Without a
+    tilt, each class wins as often as the model expects (Bradley and Terry's model).
+    """
+    weights, seen = stand_ins(seen), seen.observed()
+    is_match = is_in_top_two(seen)
+    weights, seen = weights[is_match], seen.take(is_match)
+    assert seen.given is not None and seen.suggested is not None
+    winner, loser, odds = seen.given.astype(int), seen.suggested.astype(int), seen.suspicion
+    # Steps of about a standard error let the optimizer finish in a few.
+    steps = 1 / np.sqrt(1 + np.r_[len(odds), np.bincount(winner, minlength=num_classes)] / 10)
+
+    def cost(point: np.ndarray) -> tuple[float, np.ndarray]:
+        log_sharpness, tilt = (point * steps)[0], (point * steps)[1:]
+        sharpened = np.exp(log_sharpness) * odds.astype(float)
+        upset = sharpened + tilt[winner] - tilt[loser]
+        error = weights * special.expit(upset)
+        by_class = np.bincount(winner, error, num_classes) - np.bincount(loser, error, num_classes)
+        prior = log_sharpness**2 + tilt @ tilt / _TILT_VARIANCE
+        slopes = np.r_[error @ sharpened + log_sharpness, by_class + tilt / _TILT_VARIANCE]
+        return weights @ np.logaddexp(0, upset) + prior / 2, slopes * steps
+
+    start = np.zeros(num_classes + 1)
+    best = optimize.minimize(cost, start, jac=True, method="L-BFGS-B", tol=1e-6).x * steps
+    return (best[1:] / max(np.exp(best[0]), _LEAST_SHARPNESS)).astype("float32")
+
+
+def class_kinds(case: Evidence) -> list[np.ndarray]:
+    assert case.given is not None and case.suggested is not None
+    return [case.given, case.suggested, pairs(case.given, case.suggested)]

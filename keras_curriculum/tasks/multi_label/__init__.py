@@ -2,8 +2,11 @@
 
 import math
 
+import numpy as np
+
 from keras_curriculum.aliases import Fields, Ops, Tensor
 from keras_curriculum.tasks.base import Task, at_position
+from keras_curriculum.tasks.evidence import Evidence, pairs
 from keras_curriculum.tasks.fields import NUMBER, WHOLE_NUMBER
 from keras_curriculum.tasks.multi_label.evidence import read_tags
 from keras_curriculum.tasks.multi_label.review import TagReview
@@ -21,6 +24,8 @@ class MultiLabel(Task):
     name = "multi_label"
     review = TagReview()
     evidence = staticmethod(read_tags)
+    # Examples with an unusual number of tags form a heap, right or wrong, which misleads a fit.
+    prior_log_odds = math.log(1 / 199)
     fields = {
         **dict.fromkeys(("position", "given", "other_position", "num_tags"), WHOLE_NUMBER),
         **dict.fromkeys(("margin", "other_margin"), NUMBER),
@@ -49,3 +54,7 @@ class MultiLabel(Task):
             "other_margin": ops.min(others, axis=1),
             "num_tags": ops.count_nonzero(ops.logical_and(has_tag, counted), axis=1),
         }
+
+    def kinds_of_mistake(self, case: Evidence) -> list[np.ndarray]:
+        assert case.given is not None
+        return [case.given, case.places["position"], pairs(case.places["position"], case.given)]

@@ -32,4 +32,4 @@ def read_tags(record: Recorded, epoch: int) -> Evidence:
 
     is_surplus = surplus < missing
     given, position = is_surplus.astype("int16"), np.where(is_surplus, surplus_tag, missing_tag)
-    return Evidence(np.minimum(surplus, missing), given, 1 - given, position)
+    return Evidence(-np.minimum(surplus, missing), given, 1 - given, {"position": position})

@@ -2,9 +2,13 @@
 
 import math
 
+import numpy as np
+
 from keras_curriculum.aliases import Fields, Ops, Tensor
 from keras_curriculum.tasks.base import Task, at_position
 from keras_curriculum.tasks.classes import class_values
+from keras_curriculum.tasks.classes.evidence import class_kinds
+from keras_curriculum.tasks.evidence import Evidence
 from keras_curriculum.tasks.fields import NUMBER, WHOLE_NUMBER
 from keras_curriculum.tasks.outputs import Observed, Output, OutputFacts
 from keras_curriculum.tasks.sequences.evidence import read_sequences
@@ -22,6 +26,7 @@ class Sequences(Task):
     name = "sequences"
     review = TokenReview()
     evidence = staticmethod(read_sequences)
+    least_scale = 1.0
     fields = {
         **dict.fromkeys(("position", "length", "given", "rival"), WHOLE_NUMBER),
         **dict.fromkeys(("margin", "confidence"), NUMBER),
@@ -52,3 +57,6 @@ class Sequences(Task):
             "given": given,
             **{name: values[name] for name in ("rival", "margin", "confidence")},
         }
+
+    def kinds_of_mistake(self, case: Evidence) -> list[np.ndarray]:
+        return class_kinds(case)

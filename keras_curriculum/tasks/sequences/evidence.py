@@ -12,4 +12,4 @@ def read_sequences(record: Recorded, epoch: int) -> Evidence:
     # Twice as many positions have twice the chance that one looks bad by accident.
     length = np.maximum(length, 1)
     allowance = np.log(length / np.median(length[position >= 0]), dtype="float32")
-    return Evidence(margin + allowance, given, rival, position)
+    return Evidence(-(margin + allowance), given, rival, {"position": position})
