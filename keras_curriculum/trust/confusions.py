@@ -8,7 +8,7 @@ from scipy import sparse
 from keras_curriculum.tasks.classes.evidence import is_in_top_two
 from keras_curriculum.tasks.evidence import Evidence
 
-_STANDARD_ERRORS = 3
+_STANDARD_ERRORS, _POOLED_ERRORS = 3, 2.5  # The first is asked of many pairs.
 _LEAST_AGREEMENT = 1 / 3
 
 
@@ -89,7 +89,7 @@ def learned_confusions(
     weights, scores = against.sum(axis=0), standard_scores(1 / 3)
     weights *= weights >= 10
     is_spread = weights.max(initial=0) < weights.sum() / 4
-    if is_spread and weights @ scores > _STANDARD_ERRORS * np.linalg.norm(weights):
+    if is_spread and weights @ scores > _POOLED_ERRORS * np.linalg.norm(weights):
         is_level = (scores > 0) & (weights > 0)
     true, label = np.divmod(names[is_level], num_classes)
     slipped = slip_rates[label] * np.bincount(said.predicted)[true]  # Those are level too.

@@ -11,7 +11,7 @@ from keras_curriculum.trust.confusions import Predictions
 
 # No run can tell mistakes on unclear examples from the model's own errors. These four are an
 # allowance for them, set on human mistakes in CIFAR-10N.
-_OWN_ERRORS_WHEN_SURE = 0.15
+_OWN_ERRORS_WHEN_SURE = 0.135
 _GROWTH_WHEN_UNSURE = 3
 _MOST_HIDDEN = 1.5
 _MOST_OWN_ERRORS = 0.2
@@ -103,7 +103,8 @@ def _hidden_share(said: Predictions, proven: float) -> float:
     errors explain, and the other half holds more again. A weak model gives the same picture.
     """
     overall = said.is_contradicted.mean()
-    when_sure = said.is_contradicted[said.sureness >= np.median(said.sureness)].mean()
+    sure = said.is_contradicted[said.sureness >= np.median(said.sureness)]
+    when_sure = sure.mean() - sure.std() / np.sqrt(len(sure))
     wrong_when_sure = (when_sure - _OWN_ERRORS_WHEN_SURE * overall) / (1 - _OWN_ERRORS_WHEN_SURE)
     hidden = np.clip(_GROWTH_WHEN_UNSURE * (wrong_when_sure - proven), 0, _MOST_HIDDEN * proven)
     hidden = min(hidden, max(overall - proven, 0))

@@ -23,6 +23,7 @@ def planted(size=300, num_wrong=60, classes=3, ids=None, fingerprint="abc", **ru
     true = np.arange(size) % classes
     labels = np.where(np.arange(size) < num_wrong, (true + 1) % classes, true)
     logits = np.eye(classes, dtype="float32")[true] * np.linspace(9, 6, size)[:, None]
+    logits[np.arange(size), (true + 1) % classes] += 1e-3  # Every class has a rival of its own.
     dynamics = kc.Dynamics.from_logits([logits / 2, logits, logits], labels, ids)
     identity = replace(dynamics.run.identity, fingerprint=fingerprint)
     dynamics.run = replace(dynamics.run, identity=identity, **run)

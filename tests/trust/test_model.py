@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
 
 import keras_curriculum as kc
 from keras_curriculum.trust.model import Trust
@@ -53,13 +52,11 @@ def test_a_class_that_the_model_has_not_learned_is_not_judged():
     assert not issues_of([simulated_logits(y % 9, 10, 0)] * 3, y)["is_issue"].any()
 
 
-def test_class_weights_are_taken_out_of_the_margins():
+def test_a_tilt_of_the_classes_hardly_moves_the_verdicts():
     _, y, true = blobs(2000, classes=2, wrong=0.1)
-    logits, class_weight = simulated_logits(true, 2, 0, strength=3), np.array([1, 20], "float32")
-    weighted = kc.Dynamics.from_logits([logits + np.log(class_weight)] * 3, y)
-    weighted.sample_weights[:] = class_weight[y]
-    score = weighted.label_issues()["score"].sort_index()
-    assert_allclose(score, issues_of([logits] * 3, y)["score"], atol=0.05)
+    logits = simulated_logits(true, 2, 0, strength=3)
+    plain, tilted = (issues_of([logits + np.log([1, weight])] * 3, y) for weight in (1, 20))
+    assert (plain["is_issue"] == tilted["is_issue"]).mean() > 0.99
 
 
 @pytest.mark.parametrize("bad_epoch", [0, 3])

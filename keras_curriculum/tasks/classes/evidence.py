@@ -7,8 +7,10 @@ from keras_curriculum.tasks.evidence import Evidence, Recorded, pairs, sample_ro
 
 _LARGEST_MARGIN = 30  # Beyond that, float32 holds nothing of the other classes.
 _RESOLUTION = 1e-5  # Of a probability that is found by subtracting from 1.
-_TILT_VARIANCE = 4
-_LEAST_SHARPNESS = 1 / 3  # Logits that say nothing would need a tilt without bounds.
+_TILT_VARIANCE = _CHANCE_CHI_SQUARE = 4
+_CLOSE_MATCH = 6  # In log odds. A result that was never in doubt shows no tilt.
+_MOST_AGREEMENT_LOST = 0.03
+_FLUKE = 0.01  # The chance of any result, as the label may be wrong.
 
 
 def sample_size(labels: np.ndarray) -> int:
@@ -65,8 +67,16 @@ def _tilt(seen: Evidence, num_classes: int) -> np.ndarray:
     tilt, each class wins as often as the model expects (Bradley and Terry's model).
     """
     weights, seen = stand_ins(seen), seen.observed()
-    is_match = is_in_top_two(seen)
-    weights, seen = weights[is_match], seen.take(is_match)
+    assert seen.given is not None and seen.suggested is not None
+    is_match = is_in_top_two(seen) & (np.abs(seen.suspicion) < _CLOSE_MATCH)
+    tilt = _bradley_terry(seen.take(is_match), weights[is_match], num_classes)
+    # Where few matches are close, it can turn whole classes against their labels.
+    untilted = seen.suspicion + tilt[seen.given] - tilt[seen.suggested]
+    lost = np.average((untilted > 0) * 1.0 - (seen.suspicion > 0), weights=weights) if len(weights) else 0
+    return tilt * np.float32(lost < _MOST_AGREEMENT_LOST)
+
+
+def _bradley_terry(seen: Evidence, weights: np.ndarray, num_classes: int) -> np.ndarray:
     assert seen.given is not None and seen.suggested is not None
     winner, loser, odds = seen.given.astype(int), seen.suggested.astype(int), seen.suspicion
     # Steps of about a standard error let the optimizer finish in a few.
@@ -76,15 +86,21 @@ def _tilt(seen: Evidence, num_classes: int) -> np.ndarray:
         log_sharpness, tilt = (point * steps)[0], (point * steps)[1:]
         sharpened = np.exp(log_sharpness) * odds.astype(float)
         upset = sharpened + tilt[winner] - tilt[loser]
-        error = weights * special.expit(upset)
+        wins = special.expit(-upset)
+        error = weights * wins * (1 - wins) / (wins + _FLUKE)
         by_class = np.bincount(winner, error, num_classes) - np.bincount(loser, error, num_classes)
         prior = log_sharpness**2 + tilt @ tilt / _TILT_VARIANCE
         slopes = np.r_[error @ sharpened + log_sharpness, by_class + tilt / _TILT_VARIANCE]
-        return weights @ np.logaddexp(0, upset) + prior / 2, slopes * steps
+        return prior / 2 - weights @ np.log(wins + _FLUKE), slopes * steps
 
     start = np.zeros(num_classes + 1)
-    best = optimize.minimize(cost, start, jac=True, method="L-BFGS-B", tol=1e-6).x * steps
-    return (best[1:] / max(np.exp(best[0]), _LEAST_SHARPNESS)).astype("float32")
+    bounds = optimize.Bounds(np.r_[0, start[1:] - np.inf], np.inf)
+    best = optimize.minimize(cost, start, jac=True, bounds=bounds, tol=1e-6)
+    # A tilt that a few examples could show by chance shrinks to none.
+    chi_square = 2 * (cost(np.r_[best.x[0], start[1:]])[0] - best.fun)
+    shrinkage = max(1 - _CHANCE_CHI_SQUARE / max(chi_square, 1e-9), 0)
+    log_sharpness, tilt = (best.x * steps)[0], (best.x * steps)[1:]
+    return (shrinkage * tilt / np.exp(log_sharpness)).astype("float32")
 
 
 def class_kinds(case: Evidence) -> list[np.ndarray]:
