@@ -78,7 +78,9 @@ def count_mistakes(seen: Evidence, slip_rates: np.ndarray, slips: float) -> Mist
     """From a sample of observed examples, and the slips that the likelihood found."""
     said, size, num_classes = Predictions.of(seen), len(seen.suspicion), len(slip_rates)
     learned = confusions.learned_confusions(seen, said, slip_rates)
-    proven = slips + learned.sum() / size
+    # No more labels can be shown wrong than the model has contradicted.
+    proven = max(slips, min(slips + learned.sum() / size, said.is_contradicted.mean()))
+    learned = learned * ((proven - slips) * size / max(learned.sum(), 1e-9))
     hidden = _hidden_share(said, proven)
 
     usual = said.contradictions(num_classes, only_sure=True)

@@ -72,7 +72,11 @@ def _tilt(seen: Evidence, num_classes: int) -> np.ndarray:
     tilt = _bradley_terry(seen.take(is_match), weights[is_match], num_classes)
     # Where few matches are close, it can turn whole classes against their labels.
     untilted = seen.suspicion + tilt[seen.given] - tilt[seen.suggested]
-    lost = np.average((untilted > 0) * 1.0 - (seen.suspicion > 0), weights=weights) if len(weights) else 0
+    lost = (
+        np.average((untilted > 0) * 1.0 - (seen.suspicion > 0), weights=weights)
+        if len(weights)
+        else 0
+    )
     return tilt * np.float32(lost < _MOST_AGREEMENT_LOST)
 
 
