@@ -14,6 +14,7 @@ from keras_curriculum.aliases import Data
 from keras_curriculum.files import PathLike, atomic_write
 from keras_curriculum.review import previews
 from keras_curriculum.review.decisions import table as files
+from keras_curriculum.review.decisions.cells import answer_checksum
 from keras_curriculum.review.decisions.keys import Key, parse_key
 from keras_curriculum.review.decisions.reading import Decision, read_ledger
 from keras_curriculum.review.review import Review
@@ -180,11 +181,14 @@ def _with_decisions(review: Review, table: pd.DataFrame) -> pd.DataFrame:
 def _lines(
     review: Review, key: Key, decision: Decision, cells: Mapping[str, Any]
 ) -> Iterator[dict[str, Any]]:
-    common = {"decision": decision.word, "fingerprint": str(key._replace(time=decision.time))}
+    def answered(label: Any) -> dict[str, Any]:
+        dated = key._replace(answer=answer_checksum(decision.word, label), time=decision.time)
+        return {"decision": decision.word, "label": label, "fingerprint": str(dated)}
+
     if not decision.corrections:
-        yield common
+        yield answered("")
     for position, label in decision.corrections:
-        line = {**common, "label": _spelled(review, review.rules.label, label)}
+        line = answered(_spelled(review, review.rules.label, label))
         if position != WHOLE:
             line["position"] = _spelled(review, review.rules.position, position)
         if review.labels is None:  # The record knows the labels at just one position.

@@ -1,5 +1,7 @@
 """A decision follows the example that the reviewer saw, or is refused by name."""
 
+import os
+import re
 import shutil
 from pathlib import Path
 
@@ -217,6 +219,34 @@ def test_an_export_keeps_notes_and_refuses_to_lose_answers(reviewed, tmp_path):
         with pytest.raises(ValueError, match=r"holds decisions|may hold decisions"):
             dynamics.export_issues(path, decisions=first)
         assert path.read_bytes() == content
+
+
+def test_a_row_that_was_edited_is_as_new_as_its_file_and_the_others_are_not(reviewed, tmp_path):
+    frame, other = table().assign(y=0), tmp_path / "other.csv"
+    dynamics, path = run(frame, None, NAMES), reviewed(frame, {1: "dog", 2: "dog", 3: "dog"}, NAMES)
+    os.utime(path, (10, 10))
+    dynamics.export_issues(path, decisions=path)
+    shutil.copy(path, other)
+    answer(other, {1: "drop", 2: "drop", 3: "drop"})
+    os.utime(other, (20, 20))
+    dynamics.export_issues(other, decisions=other)
+    answer(path, {1: "owl"})
+    path.write_text(re.sub(r"(\n3,.*)relabel,dog", r"\1,", path.read_text()))
+    assert as_read(dynamics, [path, other]) == {"1": [[-1, 2]], "2": "drop"}
+    with pytest.raises(ValueError, match="holds decisions"):
+        dynamics.export_issues(path, decisions=other)
+
+
+def test_another_example_under_the_same_number_or_file_name_gets_no_decision(reviewed):
+    frame = table()
+    path = reviewed(frame, dict.fromkeys(range(3), "drop"))
+    frame.iloc[0, 0] = 7
+    with pytest.warns(kc.CurriculumWarning, match="Skipped 1 "):
+        assert 7 in served(frame, path)
+    path.unlink()
+    path = reviewed(frame.rename(index="train/cat/{}.png".format), {"train/cat/0.png": "keep"})
+    with pytest.raises(ValueError, match="other data"):
+        served(table(seed=1).rename(index="test/cat/{}.png".format).assign(y=1), path)
 
 
 def test_files_of_release_0_2_still_read(tmp_path):

@@ -100,6 +100,18 @@ def test_a_colleague_s_file_merges_and_disagreements_are_settled(open_page, tmp_
     assert decisions_held(page)["0"] == "keep" and "Disagreements (0)" in page.inner_text("#queues")
 
 
+def test_the_page_and_python_agree_on_which_rows_were_edited(open_page, tmp_path):
+    dynamics, path = planted(class_names=NAMES), tmp_path / "d.csv"
+    page = open_page(dynamics.report(tmp_path / "r.html"))
+    press(page, "r r")
+    save(page, path)
+    press(page, "ArrowLeft ArrowLeft d d")
+    save(page, later := tmp_path / "later.csv")
+    answer(path, {0: "owl"})
+    load(page, path)
+    assert decisions_held(page) == as_read(dynamics, [path, later]) == {"0": [[-1, 2]], "1": "drop"}
+
+
 def test_undo_leaves_another_tab_s_later_decision(open_page, tmp_path):
     path = planted().report(tmp_path / "r.html")
     first, second = open_page(path), open_page(path)
@@ -140,15 +152,14 @@ def test_a_file_on_an_earlier_form_of_the_data_loads_and_is_carried_on(open_page
 def test_what_a_page_of_release_0_2_left_in_the_browser(open_page, tmp_path):
     stored = json.loads((FIXTURES / "storage.json").read_text())
     expected = {"0": [[-1, 0]], "1": "drop", "2": "drop", "3": "keep"}
-    fill = f"Object.assign(localStorage, {json.dumps(stored)})"
     dynamics = kc.Dynamics.load(FIXTURES / "run.npz")
-    page = open_page(
-        dynamics.report(tmp_path / "r.html", decisions=FIXTURES / "decisions.csv"), fill
-    )
+    other_page = open_page(planted().report(tmp_path / "other.html"))
+    other_page.evaluate("old => { Object.assign(localStorage, old) }", stored)
+    page = open_page(dynamics.report(tmp_path / "r.html", decisions=FIXTURES / "decisions.csv"))
     assert decisions_held(page) == expected and page.inner_text("#unsaved") == "2 not saved"
     go_to(page, "3")
     press(page, "d")
     assert decisions_held(page)["3"] == "drop"
-    page = open_page(run(table(), None, NAMES).report(tmp_path / "r.html"), fill)
+    page = open_page(run(table(), None, NAMES).report(tmp_path / "r.html"))
     save(page, tmp_path / "d.csv")
     assert as_read(dynamics, tmp_path / "d.csv") == {**expected, "3": "drop"}

@@ -96,7 +96,7 @@ def test_a_mangled_number_is_never_matched(tmp_path, cell):
         ([0.5, 1.5], "1.5"),
         (pd.date_range("2020-01-01", periods=2), "2020-01-02"),
         (pd.date_range("2020-01-01", periods=2), "2020-01-02 00:00:00"),
-        (["/data/cat/1.png", "/data/dog/1.png"], "photos\\dog\\1.png"),
+        (["/data/cat/1.png", "/data/dog/1.png"], "/data/./dog/1.png"),
     ],
 )
 def test_ids_of_any_type(tmp_path, ids, cell):

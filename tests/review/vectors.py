@@ -19,7 +19,7 @@ PETS = {"a.jpg": "keep", "=b": [[-1, 2]], "é": "drop", "d, e": [[-1, 1]]}
 
 
 def dated(name, word, time):
-    return f"{name},{word},data-------0-0--{time}\n"
+    return f"{name},{word},data-------0-0---{time}\n"
 
 
 VECTORS = [
@@ -78,6 +78,7 @@ VECTORS = [
     ("rows", H + "5,relabel,cat", "Row 2 .*unknown class"),
     ("rows", "id,decision,fingerprint\n5,drop,data-ffff", "Row 2 .*other data"),
     ("rows", "id,decision,given_label\n5,drop,1", "Row 2 .*other data"),
+    ("rows", "id,decision,label,given_label\n5,relabel,1,1", {"5": [[-1, 1]]}),
     ("rows", "ID,Decision,Given Label\n5,drop,1", "Row 2 .*other data"),
     ("rows", MONTHS + "0,relabel,2\n1,relabel,#2", {"0": [[-1, 1]], "1": [[-1, 2]]}),
     ("months", MONTHS + "0,relabel,2\n1,relabel,03", {"0": [[-1, 1]], "1": [[-1, 2]]}),

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import os
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from keras_curriculum.aliases import Rows
+from keras_curriculum.review.decisions.keys import id_checksum
 from keras_curriculum.review.decisions.table import Row
 
 # pandas writes whole numbers as 12.0 in a column with gaps. In some countries 12.000 is 12000.
@@ -40,14 +42,16 @@ def _end_of_path(text: str) -> str:
     return "/".join(re.split(r"[/\\]", _composed(text))[-2:])
 
 
-def find_examples(cells: Sequence[Any], ids: pd.Index) -> Rows:
-    """Each cell's place among `ids`, or -1."""
+def find_examples(cells: Sequence[Any], ids: pd.Index, may_have_moved: bool = False) -> Rows:
+    """Each cell's place among `ids`, or -1. A path may be spelled in another way."""
     if ids.inferred_type == "integer":
         return _look_up(ids, [whole_number(cell) for cell in cells])
     # pandas writes a date with or without its time of day.
     spellings = [ids] if ids.inferred_type == "string" else [ids.astype(str), ids.map(str)]
     texts, found = np.array([str(cell) for cell in cells], object), np.full(len(cells), -1)
-    tidyings: list[Callable[[str], str]] = [str, _composed, _end_of_path]
+    tidyings: list[Callable[[str], str]] = [str, _composed]
+    if any("/" in text or "\\" in text for text in texts):
+        tidyings.append(_end_of_path if may_have_moved else os.path.abspath)
     for tidy in tidyings:
         for spelled in spellings:
             if (unknown := found < 0).any():
@@ -87,6 +91,13 @@ def as_number(cell: Any) -> float:
     """NaN if it is none."""
     text = _as_digits(cell)
     return float(text.replace(",", ".")) if re.fullmatch(DECIMAL, text) else math.nan
+
+
+def answer_checksum(word: Any, label: Any) -> str:
+    """The same however a spreadsheet spells them."""
+    number = as_number(label)
+    text = math.floor(1000 * number + 0.5) if abs(number) < 1e12 else _composed(str(label))
+    return id_checksum(f"{str(word).strip()} {text}".lower())[:4]
 
 
 def read_number(row: Row, cell: Any) -> float:

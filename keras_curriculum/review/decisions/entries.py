@@ -57,6 +57,8 @@ class Vocabulary:
         key = parse_key(row.fingerprint)
         if key is None:
             raise row.error("has a damaged `fingerprint`. Restore that cell, or clear it.")
+        if key.answer and key.answer != cells.answer_checksum(row.decision, row.label):
+            key = key.undated()
         word = str(row.decision).strip().lower()
         if not word and str(row.label).strip():
             raise row.error("has a label but no decision. Write relabel, or clear the label.")
@@ -70,6 +72,8 @@ class Vocabulary:
         if not self.has_several and position <= 0 and str(row.given_label).strip():
             with contextlib.suppress(ValueError):  # It only serves as a check.
                 given = self._label(row, key, row.given_label)
+        if given == label and not key.target:  # A table of a corrected run gives the new label.
+            given = math.nan
         return Entry(row, key, word, position, label, given)
 
     def _position(self, row: Row, key: Key) -> int:

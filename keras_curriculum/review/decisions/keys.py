@@ -13,7 +13,8 @@ from keras_curriculum.aliases import Rows
 from keras_curriculum.record.ids import Identity
 
 # Files of release 0.2 have only the first field. The word keeps a spreadsheet from seeing a number.
-KEY = r"data-(\w*)(?:-(\w*)-(\w*)-(\w*)-([\da-f]*)-([\da-f]*)-(\d+)-(\d+)-(n?)-(\d*))?"
+KEY = r"data-(\w*)(?:-(\w*)-(\w*)-(\w*)-([\da-f]*)-([\da-f]*)-(\d+)-(\d+)-(n?)-(\w*)-(\d*))?"
+DATED = r"data-.*-.*-\d+\s*"
 
 
 class Key(NamedTuple):
@@ -27,6 +28,7 @@ class Key(NamedTuple):
         twin, twins: Its place among the examples with the same marks, and their number. Both are
             0 if no other example had its input.
         spelling: "n" if a bare number in the file is a class's name and not its number.
+        answer: A checksum of the decision, which tells whether it was edited after `time`.
         time: When it was decided, in milliseconds since 1970; 0 if it was typed into a sheet.
     """
 
@@ -39,10 +41,14 @@ class Key(NamedTuple):
     twin: int = 0
     twins: int = 0
     spelling: str = ""
+    answer: str = ""
     time: int = 0
 
     def __str__(self) -> str:
         return "-".join(["data", *map(str, self[:-1]), str(self.time or "")])
+
+    def undated(self) -> "Key":
+        return self._replace(answer="", time=0)
 
 
 def parse_key(cell: Any) -> Key | None:
@@ -50,8 +56,8 @@ def parse_key(cell: Any) -> Key | None:
     text = str(cell).strip().lower()
     if not (match := re.fullmatch(KEY, text)):
         return None if text.startswith("data-") else Key()
-    *texts, twin, twins, spelling, time = match.groups("")
-    return Key._make([*texts, int(twin or 0), int(twins or 0), spelling, int(time or 0)])
+    *texts, twin, twins, spelling, answer, time = match.groups("")
+    return Key._make([*texts, int(twin or 0), int(twins or 0), spelling, answer, int(time or 0)])
 
 
 def data_digest(fingerprint: str) -> str:

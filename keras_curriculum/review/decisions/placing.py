@@ -35,10 +35,10 @@ def place(entries: Sequence[Entry], origin: Origin, labels_of: LabelsOf) -> Rows
     by_data = defaultdict(list)
     for number, entry in enumerate(entries):
         by_data[entry.key.data, entry.key.ids, bool(entry.key.input)].append(number)
-    rows = cells.find_examples([entry.row.id for entry in entries], origin.whole.ids)
+    rows = np.full(len(entries), GONE)
     for members in by_data.values():
         alike = [entries[number] for number in members]
-        found, is_proven = _find(alike, rows[members], origin)
+        found, is_proven = _find(alike, origin)
         rows[members] = _checked(alike, found, is_proven, origin, labels_of)
     decided = [entry for entry in entries if entry.word]
     # Where rows were deleted, it is no surprise that all the dropped ones are gone.
@@ -48,10 +48,11 @@ def place(entries: Sequence[Entry], origin: Origin, labels_of: LabelsOf) -> Rows
     return rows
 
 
-def _find(entries: list[Entry], by_id: Rows, origin: Origin) -> tuple[Rows, np.ndarray]:
+def _find(entries: list[Entry], origin: Origin) -> tuple[Rows, np.ndarray]:
     """The rows for entries from one data set, and where more than the id speaks for them."""
     key, ids = entries[0].key, origin.whole.ids
     is_same_data = bool(key.data) and origin.has_data(key.data)
+    by_id = cells.find_examples([entry.row.id for entry in entries], ids, is_same_data)
     nowhere, everywhere = np.zeros(len(entries), bool), np.ones(len(entries), bool)
     can_compare = bool(key.input) and origin.has_inputs
     if is_same_data and key.ids == origin.ids:
@@ -62,20 +63,20 @@ def _find(entries: list[Entry], by_id: Rows, origin: Origin) -> tuple[Rows, np.n
             by_id = np.where(by_id < 0, _by_content(entries, origin), by_id)
         return _all_known(entries, by_id, origin), everywhere
     if not key.data or (is_same_data and not key.ids):
-        return _all_known(entries, by_id, origin), nowhere
+        is_proven = is_same_data and origin.whole.is_positional
+        return _all_known(entries, by_id, origin), everywhere if is_proven else nowhere
     is_same_layout = bool(key.layout) and key.layout == origin.layout
     by_content = _by_content(entries, origin) if can_compare else np.full(len(entries), GONE)
     is_found = by_content >= 0
-    if (
-        is_same_layout
-        and (is_found & ~_has_other_targets(entries, by_content, origin)).mean() < 0.9
-    ):
-        return by_id, everywhere  # The inputs are prepared in another way.
+    have_moved = (is_found & (by_id >= 0) & (by_id != by_content)).any()
+    recognized = (is_found & ~_has_other_targets(entries, by_content, origin)).mean()
+    # Other preprocessing may turn inputs into those of other examples, mostly of other labels.
+    if is_same_layout and recognized < (0.9 if have_moved else 0.5):
+        return by_id, everywhere
     if not origin.has_whole_numbers:
-        # If names have passed to other examples, as "row 7" does, they count as numbers.
-        have_passed = (is_found & (by_id >= 0) & (by_id != by_content)).any()
-        is_taken = np.isin(by_id, by_content)
-        return np.where(is_found | have_passed | is_taken, by_content, by_id), is_found
+        # Names that have passed to other examples, as "row 7" does, are no better than numbers.
+        is_unnamed = is_found | have_moved | np.isin(by_id, by_content)
+        return np.where(is_unnamed, by_content, by_id), is_found
     if not origin.data:  # There is no content to compare, so the labels will have to do.
         has_labels = any(np.isfinite(entry.given) for entry in entries)
         if has_labels and (key.ids in ("", origin.ids) or not origin.whole.is_positional):

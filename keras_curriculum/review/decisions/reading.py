@@ -1,8 +1,7 @@
 """Gives each example one decision, out of all that files and a run remember. The newest wins."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -104,7 +103,7 @@ def read_ledger(
             if row >= 0:
                 placed[row].append(entry)
             elif entry.word:
-                unplaced[row, str(entry.row.id), entry.key._replace(time=0)].append(entry)
+                unplaced[row, str(entry.row.id), entry.key.undated()].append(entry)
         for row, own in placed.items():
             decision = _combined(own, sheet.time)
             if row not in made or decision.time >= made[row].time:
@@ -127,14 +126,14 @@ def _tell_of(ids: list[str], which: str) -> None:
 
 def _with_keys(entries: list[Entry]) -> list[Entry]:
     """A row that was added by hand is about the same data as the others of its file."""
-    keys = {str(entry.row.id): entry.key._replace(time=0) for entry in entries if entry.key.ids}
+    keys = {str(entry.row.id): entry.key.undated() for entry in entries if entry.key.ids}
     return [
         entry if entry.key.data else replace(entry, key=keys.get(str(entry.row.id), entry.key))
         for entry in entries
     ]
 
 
-def _combined(entries: Iterable[Entry], file_time: int) -> Decision:
+def _combined(entries: Sequence[Entry], file_time: int) -> Decision:
     """One example's rows of one file: the newest, and those that were typed in."""
     newest = max(entry.key.time for entry in entries)
     current = [entry for entry in entries if entry.word and entry.key.time in (0, newest)]
@@ -145,12 +144,9 @@ def _combined(entries: Iterable[Entry], file_time: int) -> Decision:
             if overlaps and (entry.word, entry.label) != (other.word, other.label):
                 raise entry.row.error(f"contradicts r{other.row.place[1:]}. Delete one of the two.")
         at[entry.position] = entry
-    corrections = sorted((n, e.label) for n, e in at.items() if e.label is not None and _changes(e))
+    corrections = sorted(
+        (n, e.label) for n, e in at.items() if e.label is not None and e.label != e.given
+    )
     word = "relabel" if corrections else current[0].word.replace("relabel", "keep") if at else ""
-    is_dated = all(entry.key.time for entry in current)
+    is_dated = all(entry.key.time for entry in entries)
     return Decision(word, tuple(corrections), newest if is_dated else file_time, is_dated)
-
-
-def _changes(entry: Entry) -> bool:
-    """Only in a file of ours is `given_label` sure to be the label in the user's data."""
-    return not entry.key.target or math.isnan(entry.given) or entry.label != entry.given

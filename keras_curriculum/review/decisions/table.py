@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 import pandas as pd
 
 from keras_curriculum.files import PathLike
-from keras_curriculum.review.decisions.keys import data_digest
+from keras_curriculum.review.decisions.keys import DATED, data_digest
 
 DecisionsLike: TypeAlias = PathLike | pd.DataFrame | Sequence[PathLike | pd.DataFrame]
 
@@ -122,7 +122,7 @@ def _answered(rows: Iterable[Row]) -> list[Row]:
     return [
         row
         for row in rows
-        if f"{row.decision}{row.label}".strip() or re.search(r"-n?-\d+\s*$", str(row.fingerprint))
+        if f"{row.decision}{row.label}".strip() or re.fullmatch(DATED, str(row.fingerprint))
     ]
 
 

@@ -91,6 +91,7 @@ def _file_format(review: Review, num_names: int) -> dict[str, Any]:
             "formula": table.FORMULA,
             "legend": table.LEGEND,
             "key": keys.KEY,
+            "dated": keys.DATED,
             "whole": cells.WHOLE_NUMBER,
             "decimal": cells.DECIMAL,
             "thousands": cells.MAYBE_THOUSANDS,

@@ -14,8 +14,8 @@ function spelled(number, kind) {
 }
 
 function linesOf({ id, key, given, isStray, decision, corrections, time }) {
-  const fingerprint = keyText({ ...parseKey(key), spelling: format.spelling, time });
-  const line = (label, position, meaning) => [id, decision, label, position, meaning, spelled(given, content.labelKind), fingerprint, ""];
+  const fingerprint = (label) => keyText({ ...parseKey(key), spelling: format.spelling, answer: answerChecksum(decision, label), time });
+  const line = (label, position, meaning) => [id, decision, label, position, meaning, spelled(given, content.labelKind), fingerprint(label), ""];
   if (!corrections.length) return [line("", "", "")];
   return corrections.map(([position, label]) => {
     const meaning = task.correction([position, label], (!isStray && examplesById.get(id)) || {});
@@ -67,7 +67,7 @@ function exampleIn(row, byMarks) {
   if (key.input) {
     const alike = byMarks.get(marksOf(key)) ?? [];
     const namesake = alike.find((other) => idChecksum(other) === key.id);
-    if (namesake !== undefined && (!format.hasWholeNumbers || key.ids === format.origin.ids && isSameData)) return namesake;
+    if (namesake !== undefined && (!format.hasWholeNumbers || (isSameData && key.ids === format.origin.ids))) return namesake;
     return key.twins === "0" && alike.length === 1 && parseKey(keyOf(alike[0])).twins === "0" ? alike[0] : undefined;
   }
   const isByName = !format.hasWholeNumbers && id !== undefined;
@@ -76,17 +76,18 @@ function exampleIn(row, byMarks) {
 }
 
 function decisionsFromCsv(text, fileTime) {
-  const rows = readRows(text).filter((row) => (row.decision + row.label).trim() || /-n?-\d+\s*$/.test(row.fingerprint)).map(readMeaning);
-  const keys = new Map(rows.filter((row) => row.key.ids).map((row) => [row.id, { ...row.key, time: "" }]));
+  const rows = readRows(text).filter((row) => (row.decision + row.label).trim() || matching("dated", row.fingerprint)).map(readMeaning);
+  const keys = new Map(rows.filter((row) => row.key.ids).map((row) => [row.id, undated(row.key)]));
   const byMarks = grouped(keysById.keys(), (id) => marksOf(parseKey(keysById.get(id))));
   for (const row of rows) {
     if (!row.key.data) row.key = keys.get(row.id) ?? row.key;
     const id = exampleIn(row, byMarks);
     const example = examplesById.get(id);
     const given = example ? entryFor(example).given : row.given;
-    const differs = !row.key.target && row.given !== null && given !== null && ![row.given, row.newLabel].some((label) => Math.abs(label - given) <= 1e-5 * Math.abs(given));
-    if (differs) row.fail("is about other data: its given_label is not this example's.");
-    row.about = id === undefined ? { id: row.id, key: keyText({ ...row.key, time: "" }), given, isStray: true } : { id, key: keyOf(id), given };
+    const isProven = row.key.target || (row.key.data === format.origin.data && (row.key.ids || format.numRows));
+    const isGiven = (label) => Math.abs(label - given) <= 1e-5 * Math.abs(given);
+    if (!isProven && row.given !== null && given !== null && !isGiven(row.given) && !isGiven(row.newLabel)) row.fail("is about other data: its given_label is not this example's.");
+    row.about = id === undefined ? { id: row.id, key: keyText(undated(row.key)), given, isStray: true } : { id, key: keyOf(id), given };
   }
   return [...grouped(rows, (row) => nameIn(row.about)).values()].map((own) => ({ ...own[0].about, ...combined(own, fileTime) }));
 }

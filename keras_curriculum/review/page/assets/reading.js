@@ -76,7 +76,7 @@ function readPosition(row) {
 
 // Keys
 
-const KEY_FIELDS = ["data", "ids", "layout", "id", "input", "target", "twin", "twins", "spelling", "time"];
+const KEY_FIELDS = ["data", "ids", "layout", "id", "input", "target", "twin", "twins", "spelling", "answer", "time"];
 
 /** Null if the cell is damaged. One that is not ours at all says nothing. */
 function parseKey(cell) {
@@ -94,6 +94,13 @@ function idChecksum(id) {
     for (let bit = 0; bit < 8; bit++) sum = (sum >>> 1) ^ (sum & 1 ? 0xedb88320 : 0);
   }
   return (~sum >>> 0).toString(16).padStart(8, "0");
+}
+
+const undated = (key) => ({ ...key, answer: "", time: "" });
+
+function answerChecksum(word, label) {
+  const text = Math.abs(asNumber(label)) < 1e12 ? Math.floor(1000 * asNumber(label) + 0.5) : composed(label);
+  return idChecksum(`${word.trim()} ${text}`.toLowerCase()).slice(0, 4);
 }
 
 // Rows
@@ -146,6 +153,7 @@ function readRows(text) {
 /** Adds `key`, `word`, `at`, `newLabel` and `given` to a row. */
 function readMeaning(row) {
   row.key = parseKey(row.fingerprint) ?? row.fail("has a damaged fingerprint.");
+  if (row.key.answer && row.key.answer !== answerChecksum(row.decision, row.label)) row.key = undated(row.key);
   row.word = row.decision.trim().toLowerCase();
   if (!row.word && row.label.trim()) row.fail("has a label but no decision.");
   if (!["keep", "relabel", "drop", ""].includes(row.word)) row.fail(`has the decision “${row.decision}”. Write keep, relabel or drop.`);
@@ -161,6 +169,7 @@ function readMeaning(row) {
   } catch {
     row.given = null; // It only serves as a check.
   }
+  if (row.given === row.newLabel && !row.key.target) row.given = null; // A table of a corrected run gives the new label.
   return row;
 }
 
@@ -176,9 +185,9 @@ function combined(rows, fileTime) {
     }
     at.set(row.at, row);
   }
-  const changes = [...at.values()].filter((row) => row.word === "relabel" && !(row.key.target && row.newLabel === row.given));
+  const changes = [...at.values()].filter((row) => row.word === "relabel" && row.newLabel !== row.given);
   const corrections = changes.map((row) => [row.at, row.newLabel]).sort((a, b) => a[0] - b[0]);
   const decision = corrections.length ? "relabel" : (current[0]?.word.replace("relabel", "keep") ?? "");
-  const isDated = current.every((row) => Number(row.key.time));
+  const isDated = rows.every((row) => Number(row.key.time));
   return { decision, corrections, time: isDated ? newest : fileTime, isDated };
 }
