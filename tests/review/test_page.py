@@ -61,7 +61,8 @@ def test_each_card_shows_its_own_image_and_trusted_ones_of_both_classes(open_pag
     trusted = page.eval_on_selector_all("#detail .beside img", read_pixels)
     assert trusted == [61, 64, 67, 70, 60, 63, 66, 69]
     losses = page.get_attribute("#detail .chart", "aria-label")
-    assert losses == "Loss by epoch: 4.522, 9, 9"  # log(e^4.5 + 2) and log(e^9 + 2)
+    # log(e^4.5 + 2) and log(e^9 + 2), less the 0.001 that `planted` gives this label.
+    assert losses == "Loss by epoch: 4.521, 8.999, 8.999"
     page.locator(".card img").nth(1).click()
     assert page.locator("#enlarged .large img").bounding_box()["height"] > 400
     press(page, "k Escape")
