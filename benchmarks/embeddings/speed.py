@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 from PIL import Image
 
 import keras_curriculum as kc
@@ -31,17 +32,19 @@ def many_vectors(size: int) -> np.ndarray:
 
 def near_duplicates(options: argparse.Namespace, size: int) -> cells.Cell:
     """The exact search is of a sample, half of which is copies, as all would take hours."""
+    imported = psutil.Process().memory_info().rss  # Keras, which the search does not need.
     vectors = many_vectors(size)
     with cells.stopwatch() as times:
         table = kc.Embeddings(vectors).near_duplicates()
-    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    memory = {"peak_gigabytes": peak / 1e9, "imports_gigabytes": imported / 1e9}
     rows = np.arange(-NUM_CHECKED // 2, NUM_CHECKED // 2) + size - size // 50
     others = kc.Embeddings(np.delete(vectors, rows, axis=0), np.delete(np.arange(size), rows))
     assert len(rows) * size <= search.MAX_EXACT_PAIRS
     exact = kc.Embeddings(vectors[rows], rows).near_duplicates(others).query("is_duplicate")
     found = table.loc[exact.index]
     recall = (found["is_duplicate"] & (found["nearest"] == exact["nearest"])).mean()
-    return {**times, "gigabytes": gigabytes, "exact_pairs": len(exact), "recall": recall}
+    return {**times, **memory, "exact_pairs": len(exact), "recall": recall}
 
 
 def _sources(name: str, x: np.ndarray, folder: Path) -> tuple[Any, Any]:

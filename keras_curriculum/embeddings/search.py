@@ -81,7 +81,10 @@ class Search:
         rows, distances = self.nearest(self.base[own_rows], k + 1)
         is_own = rows == np.arange(len(self.base))[own_rows, None]
         is_own[:, -1] |= ~is_own.any(axis=1)  # Among many identical rows it may not be found.
-        return rows[~is_own].reshape(len(rows), k), distances[~is_own].reshape(len(rows), k)
+        tied = np.flatnonzero(~is_own[:, 0])  # Copying all rows would take as much memory again.
+        for array in (rows, distances):
+            array[tied, 1:] = array[tied][~is_own[tied]].reshape(len(tied), k)
+        return rows[:, 1:], distances[:, 1:]
 
     def _sorted(self, find: Callable[..., Any], queries: np.ndarray, k: int) -> tuple[Any, Any]:
         products, rows = find(queries, k)
