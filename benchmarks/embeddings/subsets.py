@@ -11,8 +11,6 @@ from benchmarks.workloads import Workload
 CASES = {
     "fashion": ("fashion", "clean", 30_000, 10),
     "banking": ("banking", "clean", None, 10),
-    "banking_noisy": ("banking", "uniform10", None, 10),
-    "features": ("features", "clean", 25_000, 5),
     "news": ("news", "clean", None, 3),
     "adult": ("adult", "clean", 16_000, 6),
 }
