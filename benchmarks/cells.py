@@ -91,3 +91,8 @@ def show_spread(results: pd.DataFrame, by: list[str], digits: dict[str, int]) ->
     """Prints one row per group, with the spread of each column in `digits`."""
     groups = results.groupby(by, sort=False)
     show(pd.DataFrame({name: groups[name].agg(spread, n) for name, n in digits.items()}))
+
+
+def record_path(options: argparse.Namespace, name: str, *cell: Any) -> Path:
+    """Where a cell keeps its record, so that a report can judge it anew without training."""
+    return options.out / name / f"{'-'.join(map(str, cell))}.npz"

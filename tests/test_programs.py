@@ -112,6 +112,41 @@ def test_token_tagging(tmp_path):
     assert (first["tokens"], first["position"]) == (["call", "ann", "now"], 1)
 
 
+def drop_the_top_and_run_again(name, folder, sheet, *arguments):
+    table = pd.read_csv(folder / sheet, dtype=str)
+    table.loc[:1, "decision"] = "drop"
+    table.to_csv(folder / "decisions.csv", index=False)
+    return run_example(name, folder, *arguments, "--decisions", "decisions.csv")
+
+
+def test_segmentation(tmp_path):
+    rng = np.random.default_rng(0)
+    for kind in ("images", "masks"):
+        (tmp_path / kind).mkdir()
+    for n in range(48):
+        mask = rng.integers(2, size=(3, 4), dtype="uint8").repeat(24, axis=0).repeat(24, axis=1)
+        Image.fromarray(200 * mask).save(tmp_path / "images" / f"{n}.jpg")
+        Image.fromarray(1 - mask if n == 5 else mask).save(tmp_path / "masks" / f"{n}.png")
+    run_example("segmentation", tmp_path, ".")
+    examples = examples_on(tmp_path / "runs/masks.html")[0]
+    assert [name for name, _ in examples[0]["layers"]] == ["mask", "prediction"]
+    assert pd.read_csv(tmp_path / "runs/masks.csv")["id"][0] == "5.jpg"
+    assert "on 46 masks" in drop_the_top_and_run_again(
+        "segmentation", tmp_path, "runs/masks.csv", "."
+    )
+
+
+def test_language_model(tmp_path):
+    pairs = [(f"food {n % 7}", f"we serve {n % 7} here") for n in range(400)]
+    pairs[9] = ("food 2", "we serve purple monkey dishwasher 2 here")
+    pd.DataFrame(pairs, columns=["prompt", "response"]).to_csv(tmp_path / "t.csv", index=False)
+    arguments = "t.csv", "--length", 12
+    output = run_example("language_model", tmp_path, *arguments)
+    assert "spans:\n'purple monkey dishwasher'" in output
+    again = drop_the_top_and_run_again("language_model", tmp_path, "runs/responses.csv", *arguments)
+    assert "on 398 pairs" in again
+
+
 def test_highway(tmp_path):
     output = run_example("highway", tmp_path, "--depth", 2)
     for policy in ("paced", "rho_loss"):

@@ -5,7 +5,9 @@ from collections.abc import Collection
 from keras_curriculum.errors import StorageError
 from keras_curriculum.tasks.base import Task
 from keras_curriculum.tasks.classes import Classes
+from keras_curriculum.tasks.generated_text import GeneratedText
 from keras_curriculum.tasks.loss_only import LossOnly
+from keras_curriculum.tasks.masks import Masks
 from keras_curriculum.tasks.multi_label import MultiLabel
 from keras_curriculum.tasks.outputs import OutputFacts
 from keras_curriculum.tasks.regression import Regression
@@ -13,7 +15,16 @@ from keras_curriculum.tasks.sequences import Sequences
 from keras_curriculum.tasks.unlabelled import Unlabelled
 
 CLASSES, UNLABELLED, LOSS_ONLY = Classes(), Unlabelled(), LossOnly()
-ALL: list[Task] = [CLASSES, Sequences(), MultiLabel(), Regression(), UNLABELLED, LOSS_ONLY]
+ALL: list[Task] = [
+    CLASSES,
+    GeneratedText(),
+    Sequences(),
+    Masks(),
+    MultiLabel(),
+    Regression(),
+    UNLABELLED,
+    LOSS_ONLY,
+]
 
 
 def recognize(output: OutputFacts | None) -> Task:

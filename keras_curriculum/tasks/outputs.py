@@ -18,6 +18,7 @@ class OutputFacts:
         has_classes: Whether each position has one class, out of the last axis or out of two.
         has_chances: Whether each unit gives the chance of a yes.
         rewards_closeness: Whether a loss of the user's is lowest where output and target agree.
+        embedding_sizes: The number of rows in each of the model's embeddings.
         inputs, targets: The arrays of some real examples, if there are any.
     """
 
@@ -27,6 +28,7 @@ class OutputFacts:
     has_classes: bool
     has_chances: bool
     rewards_closeness: bool
+    embedding_sizes: list[int]
     inputs: list[np.ndarray]
     targets: list[np.ndarray]
 
@@ -36,14 +38,9 @@ class OutputFacts:
 
     @property
     def predicts_its_inputs(self) -> bool:
-        """True of autoencoders and of language models, whose targets are nobody's labels."""
-        pairs = ((x, y) for x in self.inputs for y in self.targets if x.shape == y.shape)
-        for x, y in (pair for pair in pairs if pair[0].ndim == 2):
-            is_token = x[:, 1:] != 0
-            is_shifted = is_token.any() and np.array_equal(x[:, 1:][is_token], y[:, :-1][is_token])
-            if is_shifted or (x.shape[1] > 1 and np.array_equal(x, y)):
-                return True
-        return False
+        """True of autoencoders, whose targets are nobody's labels."""
+        pairs = ((x, y) for x in self.inputs for y in self.targets)
+        return any(x[0].size > 1 and np.array_equal(x, y) for x, y in pairs)
 
 
 class Observed(NamedTuple):
@@ -69,3 +66,6 @@ class Output(Protocol):
 
     def as_numbers(self) -> Observed:
         """The predictions as they are, and targets of the same shape."""
+
+    def as_token_losses(self) -> Observed:
+        """For each target token, its loss and its step in the text, along a last axis of two."""

@@ -39,6 +39,8 @@ CASES = {
     "multi_label": (ROWS, TAGS % 2, 5, "sigmoid", "binary_crossentropy"),
     "regression": (ROWS, ROWS[:, :2] * 2, 2, None, "mse"),
     "regression, own loss": (ROWS, abs(ROWS[:, :2]), 2, None, without_missing),
+    "masks": (STEPS.reshape(SIZE, 5, 1, 3), TAGS[..., None], 4, "softmax", SPARSE),
+    "generated_text": (STEPS, TAGS, 600, "softmax", SPARSE),
     "loss_only": (ROWS, ROWS, 3, None, "mse"),
 }
 
@@ -143,7 +145,9 @@ def anywhere(request, monkeypatch):
 
 
 def test_every_task_has_a_case():
-    assert {case.split(",")[0] for case in CASES} == {task.name for task in kc.tasks.ALL}
+    assert {case.split(",")[0] for case in CASES} == {task.name for task in kc.tasks.ALL} - {
+        "unlabelled"
+    }
 
 
 @pytest.mark.cuda

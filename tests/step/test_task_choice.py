@@ -55,7 +55,7 @@ def unaligned(y, z):
         (X, X[::-1], 3, "sigmoid", "binary_crossentropy", "loss_only"),
         (TOKENS, TOKENS % 2, 4, None, SPARSE, "sequences"),
         (TOKENS, TOKENS % 2, 1, "sigmoid", "binary_crossentropy", "sequences"),
-        (TOKENS[:, :-1], TOKENS[:, 1:], 4, None, SPARSE, "loss_only"),
+        (TOKENS[:, :-1], TOKENS[:, 1:], 4, None, SPARSE, "generated_text"),
         (TOKENS, TOKENS[:, :2], 4, "softmax", unaligned, "loss_only"),
     ],
 )

@@ -33,9 +33,12 @@ def _try(head: Head, targets: np.ndarray, predictions: np.ndarray) -> np.ndarray
 
 def rewards_the_given_class(head: Head) -> bool:
     """Whether raising the label's own output lowers the loss more than raising another."""
-    labels, one_hot = np.arange(2), np.eye(2, head.y_pred.shape[-1])
-    right, wrong = (_try(head, labels, 0.1 + 0.8 * raised) for raised in (one_hot, one_hot[::-1]))
-    return bool((right < wrong).all())
+    width = head.y_pred.shape[-1]
+    labels = np.unique([0, 1, width // 2, width - 1])  # It may skip some as padding.
+    one_hot = labels[:, None] == np.arange(width)
+    others = np.roll(one_hot, 1, axis=0)
+    right, wrong = (_try(head, labels, 0.1 + 0.8 * raised) for raised in (one_hot, others))
+    return bool((right < wrong).mean() >= 0.5 and not (right > wrong).any())
 
 
 def rewards_closeness(head: Head) -> bool:

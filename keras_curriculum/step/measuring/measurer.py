@@ -145,7 +145,9 @@ class Measurer:
         squashings = ["" if layer is None else squashing_of(layer) for layer in last_layers]
         known = _output_names(self.model, inputs.y_pred)
         names: Any = [() if h.output is None else (known[h.output], h.output) for h in self.heads]
-        self.choice = choice = choose_task(heads, squashings, names, self._output, sample)
+        self.choice = choice = choose_task(
+            heads, squashings, names, self._output, sample, self.model
+        )
         self.logit_layers = []
         if not choice.task.fields:
             return
@@ -187,13 +189,21 @@ class Measurer:
                 fields[f"highest_label_{number}"] = lined_up(given, 1)
         if not self.task.fields:
             return fields
-        # A `compute_loss` of the user's may have changed the predictions on their way to the loss.
-        head = heads[self.choice.head]
-        logits = capture.logits.get(_place(head.y_pred, inputs.y_pred), [None])[-1]
-        weights = self._own_weights(inputs.sample_weight)
-        readout = Readout(head, self.choice.gives_probabilities, logits, weights)
-        observed = self.task.read(readout)._asdict()
+        observed = self._read(inputs, capture, heads)
         return fields | (observed if self._keeps_outputs else self._measure(observed, ops))
+
+    def read(self, batch: Batch) -> Fields:
+        """What the task would measure, in full. Call it in a `StatelessScope`."""
+        inputs, capture = self.predict(batch)
+        return self._read(inputs, capture, self.losses(inputs, self._used(inputs))[1])
+
+    def _read(self, inputs: LossInputs, capture: StepCapture, heads: list[Head]) -> Fields:
+        assert self.choice is not None
+        head, weights = heads[self.choice.head], self._own_weights(inputs.sample_weight)
+        # A `compute_loss` of the user's may have changed the predictions on their way to the loss.
+        logits = capture.logits.get(_place(head.y_pred, inputs.y_pred), [None])[-1]
+        readout = Readout(head, inputs.x, self.choice.gives_probabilities, logits, weights)
+        return self.task.read(readout)._asdict()
 
     def _measure(self, observed: Fields, ops: Any) -> Fields:
         outputs, targets, counted = (observed[name] for name in Observed._fields)

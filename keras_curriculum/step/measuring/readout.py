@@ -1,11 +1,12 @@
 """Brings a head's predictions into the forms that tasks take."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import keras
-from keras import ops
 
-from keras_curriculum.aliases import Tensor
+from keras_curriculum.aliases import Nest, Tensor
+from keras_curriculum.step.device_ops import ops
 from keras_curriculum.step.measuring.heads import Head, has_one_unit, lined_up
 from keras_curriculum.tasks.outputs import Observed
 
@@ -21,6 +22,7 @@ class Readout:
     """
 
     head: Head
+    x: Nest
     gives_probabilities: bool | None
     logits: Tensor | None
     weights: Tensor | None
@@ -39,6 +41,20 @@ class Readout:
         outputs = _as_columns(self.head.y_pred)
         targets = self._targets_like(outputs)
         return self._observed(outputs, targets, ~ops.isnan(targets))
+
+    def as_token_losses(self) -> Observed:
+        head = self.head
+        losses = head.values  # A second pass over a large vocabulary would be dear.
+        if len(losses.shape) != 2:
+            logits = class_logits(head.y_pred, self.gives_probabilities, self.logits)
+            given = ops.clip(head.classes, 0, logits.shape[-1] - 1)[..., None]
+            losses = (
+                ops.logsumexp(logits, axis=-1) - ops.take_along_axis(logits, given, axis=-1)[..., 0]
+            )
+        steps = ops.cumsum(ops.ones_like(losses), axis=1) - 1
+        if isinstance(self.x, Mapping) and "mask_positions" in self.x:  # KerasHub's masked models.
+            steps = ops.cast(self.x["mask_positions"], "float32")
+        return self._observed(ops.stack([losses, steps], axis=-1), head.classes, head.has_class)
 
     def _targets_like(self, outputs: Tensor) -> Tensor:
         return ops.reshape(ops.cast(self.head.y_true, "float32"), (-1, outputs.shape[1]))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import keras
+from scipy.sparse import issparse
 
 from keras_curriculum import tasks
 from keras_curriculum.aliases import Batch
@@ -32,6 +33,10 @@ class TaskChoice:
 def _classifies(head: Head, squashing: str) -> bool:
     """Whether each position has one class."""
     kind = head.kind
+    if kind.builtin in ("dice", "tversky"):
+        return len(head.y_pred.shape) > 2 and squashing == (
+            "sigmoid" if has_one_unit(head.y_pred) else "softmax"
+        )
     if has_one_unit(head.y_pred):
         return kind.is_binary if kind.builtin else squashing == "sigmoid"
     if kind.builtin:
@@ -41,7 +46,7 @@ def _classifies(head: Head, squashing: str) -> bool:
     return squashing == "softmax" or (may_be_logits and rewards_the_given_class(head))
 
 
-def _describe(head: Head, squashing: str, sample: Batch) -> OutputFacts | None:
+def _describe(head: Head, squashing: str, sample: Batch, model: keras.Model) -> OutputFacts | None:
     """None for an output that no task could read."""
     if head.y_true is None or any(map(keras.tree.is_nested, (head.y_true, head.y_pred))):
         return None
@@ -49,7 +54,10 @@ def _describe(head: Head, squashing: str, sample: Batch) -> OutputFacts | None:
     if shape[-1] is None or len(target_shape) > len(shape):
         return None
     is_custom, has_classes = not head.kind.builtin, _classifies(head, squashing)
-    inputs, targets = ([dense(leaf) for leaf in leaves_of(part)] for part in split(sample)[:2])
+    inputs, targets = (
+        [dense(leaf) for leaf in leaves_of(part) if not issparse(leaf)]
+        for part in split(sample)[:2]
+    )
     return OutputFacts(
         shape,
         target_shape,
@@ -57,6 +65,7 @@ def _describe(head: Head, squashing: str, sample: Batch) -> OutputFacts | None:
         has_classes,
         has_chances=head.kind.is_binary or (is_custom and squashing == "sigmoid"),
         rewards_closeness=is_custom and not has_classes and rewards_closeness(head),
+        embedding_sizes=[w.shape[0] for w in model.weights if w.name == "embeddings"],
         inputs=inputs,
         targets=targets,
     )
@@ -68,6 +77,7 @@ def choose_task(
     names: list[tuple[str | int, ...]],
     output: str | int | None,
     sample: Batch,
+    model: keras.Model,
 ) -> TaskChoice:
     """The task of the only output, of the only one that classifies, or of the user's choice.
 
@@ -77,7 +87,7 @@ def choose_task(
         output: The user's choice among them.
         sample: Some real examples, or None.
     """
-    facts = [_describe(*pair, sample) for pair in zip(heads, squashings, strict=True)]
+    facts = [_describe(*pair, sample, model) for pair in zip(heads, squashings, strict=True)]
     found = list(map(tasks.recognize, facts))
     usable = [n for n, task in enumerate(found) if task.fields]
     if output is not None:
