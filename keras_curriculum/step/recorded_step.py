@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 
@@ -14,10 +14,23 @@ from keras_curriculum.errors import RecordingError
 from keras_curriculum.policies.base import StepRule
 from keras_curriculum.step.backends.base import Backend
 from keras_curriculum.step.device_ops import ops
-from keras_curriculum.step.hooks.watcher import Watcher
+from keras_curriculum.step.hooks.watcher import Logits, Watcher
+from keras_curriculum.step.measuring.losses import LossInputs
 from keras_curriculum.step.measuring.measurer import Measurer
 from keras_curriculum.step.targets import towards_targets
 from keras_curriculum.step.weights import Weigher
+
+Variables = Sequence[tuple[keras.Variable, Tensor]]
+
+
+class Seen(NamedTuple):
+    """A step's batch with the user's weights, and what its loss got."""
+
+    x: Nest
+    y: Nest
+    weights: Nest
+    inputs: LossInputs
+    logits: Logits
 
 
 @dataclass(frozen=True)
@@ -58,7 +71,7 @@ class RecordedStep:
         batch: Batch,
         planned: Fields,
         backend: Backend,
-        variables: Sequence[tuple[keras.Variable, Tensor]] = (),
+        variables: Variables = (),
     ) -> tuple[Any, Fields]:
         """Returns what `train` returns, and the fields for the rows of `batch`.
 
@@ -66,35 +79,47 @@ class RecordedStep:
             planned: The plan's values for these rows, such as their `weight`.
             variables: The model's values, on a backend whose variables are empty during `fit`.
         """
+        if not self.selection:
+            result, seen = self.watch(train, batch, planned, backend)
+            return result, self.measure(seen, backend, variables) if seen else {}
         x, y, _ = split(batch)
-        if self.weigher:
-            batch = self.weigher.with_own_weights(batch)
+        batch = self.weigher.with_own_weights(batch) if self.weigher else batch
+        with keras.StatelessScope(variables), backend.without_gradients():
+            fields = self.measurer.infer(batch) | self._about_rows(x, y, split(batch)[2], backend)
+            fields["trained"], batch, planned = self._choose(fields, batch, planned, backend)
+        return self._train(train, batch, planned), fields
+
+    def watch(
+        self, train: Callable[[Batch], Any], batch: Batch, planned: Fields, backend: Backend
+    ) -> tuple[Any, Seen | None]:
+        """The first half of `run` without a selection: it trains, and notes what the loss got."""
+        x, y, _ = split(batch)
+        batch = self.weigher.with_own_weights(batch) if self.weigher else batch
         own_weights = split(batch)[2]
-        if self.selection:
-            with keras.StatelessScope(variables), backend.without_gradients():
-                fields = self.measurer.infer(batch)
-                fields["trained"], batch, planned = self._choose(fields, batch, planned, backend)
+        with backend.watcher.watching() as capture:
+            if "target_shares" in planned:
+                capture.for_loss = functools.partial(towards_targets, self.measurer, planned)
             result = self._train(train, batch, planned)
-        else:
-            with backend.watcher.watching() as capture:
-                if "target_shares" in planned:
-                    capture.for_loss = functools.partial(towards_targets, self.measurer, planned)
-                result = self._train(train, batch, planned)
-            inputs = capture.inputs(from_loss=backend.sees_loss_inputs)
-            if inputs is None:
-                return result, self._unseen(backend)
-            if "weight" in planned:  # The plan's weight of 0 marks no padding.
-                inputs = replace(inputs, sample_weight=own_weights)
-            # Labels that a custom step has blended or reordered must not pass for the sent ones.
-            if _shapes(inputs.y) == _shapes(y) and type(inputs.y) is type(y):
-                y = inputs.y
-            with keras.StatelessScope(variables), backend.without_gradients():
-                fields = self.measurer.observe(replace(inputs, training=True), capture)
-        fields |= self.measurer.weight_field(own_weights)
-        return result, {
-            **fields,
-            "fingerprint": backend.fingerprints(x, y, self.short_fingerprints),
-        }
+        inputs = capture.inputs(from_loss=backend.sees_loss_inputs)
+        if inputs is None:
+            if self.is_required:
+                raise _no_predictions(backend)
+            return result, None
+        if "weight" in planned:  # The plan's weight of 0 marks no padding.
+            inputs = replace(inputs, sample_weight=own_weights)
+        # Labels that a custom step has blended or reordered must not pass for the sent ones.
+        if _shapes(inputs.y) == _shapes(y) and type(inputs.y) is type(y):
+            y = inputs.y
+        return result, Seen(x, y, own_weights, replace(inputs, training=True), capture.logits)
+
+    def measure(self, seen: Seen, backend: Backend, variables: Variables = ()) -> Fields:
+        with keras.StatelessScope(variables), backend.without_gradients():
+            fields = self.measurer.observe(seen.inputs, seen.logits)
+        return fields | self._about_rows(seen.x, seen.y, seen.weights, backend)
+
+    def _about_rows(self, x: Nest, y: Nest, weights: Nest, backend: Backend) -> Fields:
+        fingerprints = backend.fingerprints(x, y, self.short_fingerprints)
+        return {**self.measurer.weight_field(weights), "fingerprint": fingerprints}
 
     def make_watcher(self, *, keeps_logits: bool = True, **options: bool) -> Watcher:
         layers = self.measurer.logit_layers if keeps_logits else []
@@ -128,14 +153,13 @@ class RecordedStep:
         is_chosen = ops.any(own[:, None] == best, axis=1)
         return is_chosen, *backend.own_share((batch, planned), best)
 
-    def _unseen(self, backend: Backend) -> Fields:
-        if not self.is_required:
-            return {}
-        hooks = "`compute_loss` or " * backend.sees_loss_inputs + "`compute_metrics`"
-        raise RecordingError(
-            f"The model's `train_step` does not call {hooks}, so its predictions cannot be "
-            "seen. Call it there, or keep your `fit` input and record with `LossRecorder`."
-        )
+
+def _no_predictions(backend: Backend) -> RecordingError:
+    hooks = "`compute_loss` or " * backend.sees_loss_inputs + "`compute_metrics`"
+    return RecordingError(
+        f"The model's `train_step` does not call {hooks}, so its predictions cannot be seen. Call "
+        "it there, or keep your `fit` input and record with `LossRecorder`."
+    )
 
 
 def _shapes(nest: Nest) -> list[tuple[int | None, ...]]:

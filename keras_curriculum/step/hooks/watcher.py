@@ -16,6 +16,7 @@ from keras_curriculum.step.hooks.substitution import replaced
 from keras_curriculum.step.measuring.losses import LossInputs, has_own_compute_loss
 
 _ARGUMENTS = ("x", "y", "y_pred", "sample_weight")
+Logits = dict[int | None, Tensor]
 
 
 @dataclass
@@ -26,7 +27,7 @@ class StepCapture:
         calls: The first call of `compute_loss` and of `compute_metrics`, by those names.
         masks: The mask of each output, where a mask would not outlive the step by itself.
         squashed: Each softmax or sigmoid of a watched layer: the layer, its logits and its result.
-        logits: By output of the model, the layer and the logits that gave those very predictions.
+        logits, last_layers: By output of the model, what gave those very predictions.
         num_penalties: The length of `model.losses` when the loss was computed.
         for_loss: A function of `y` and `y_pred` that gives what the loss takes for `y_pred`.
     """
@@ -34,7 +35,8 @@ class StepCapture:
     calls: dict[str, LossInputs] = field(default_factory=dict)
     masks: list[Tensor | None] = field(default_factory=list)
     squashed: list[tuple[keras.Layer, Tensor, Tensor]] = field(default_factory=list)
-    logits: dict[int | None, tuple[keras.Layer, Tensor]] = field(default_factory=dict)
+    logits: Logits = field(default_factory=dict)
+    last_layers: dict[int | None, keras.Layer] = field(default_factory=dict)
     num_penalties: int = 0
     for_loss: Callable[[Nest, Nest], Nest] | None = None
 
@@ -43,7 +45,7 @@ class StepCapture:
         for number, output in enumerate(keras.tree.flatten(y_pred)):
             for layer, logits, result in self.squashed:
                 if result is output:
-                    self.logits[number] = layer, logits
+                    self.last_layers[number], self.logits[number] = layer, logits
         self.squashed.clear()
         if has_own_compute_loss(model):
             self.num_penalties = len(model.losses)

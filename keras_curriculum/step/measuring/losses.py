@@ -5,7 +5,9 @@ and the last may even be variables. So `compute_loss` is run once more, while ev
 returns one value per example in place of its reduced value. Keras then adds those up as always.
 """
 
+import functools
 import itertools
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from inspect import signature
@@ -71,6 +73,21 @@ class ExampleLosses:
         total, heads = self._run(inputs, used or {}, by_example=not self.needs_single_rows)
         self._may_have_masks = any(head.has_masks for head in heads)
         return self._row_by_row(inputs) if self.needs_single_rows else total, heads
+
+    @property
+    def depends_only_on_values(self) -> bool:
+        """False with code of the user's, masks, or `loss_weights` that may change."""
+        return not (self._has_own_code or self._may_have_masks or self._may_have_variables)
+
+    @functools.cached_property
+    def _may_have_variables(self) -> bool:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # About saving lambdas, which is not what we do.
+                self._model.get_compile_config()
+        except (TypeError, NotImplementedError):  # A variable has no config.
+            return True
+        return False
 
     def heads(self, inputs: LossInputs) -> list[Head]:
         return self._run(self._checked(inputs), {}, by_example=not self.needs_single_rows)[1]

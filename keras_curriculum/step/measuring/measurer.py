@@ -16,7 +16,7 @@ from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
 from keras_curriculum.data.batches import concatenate, split, take
 from keras_curriculum.errors import RecordingError, check_labels
 from keras_curriculum.step.device_ops import ops
-from keras_curriculum.step.hooks.watcher import StepCapture, Watcher, squashing_of
+from keras_curriculum.step.hooks.watcher import Logits, StepCapture, Watcher, squashing_of
 from keras_curriculum.step.measuring.heads import Head, LossKind, is_per_position, lined_up
 from keras_curriculum.step.measuring.loss_trials import needs_other_rows
 from keras_curriculum.step.measuring.losses import ExampleLosses, LossInputs, has_own_compute_loss
@@ -115,6 +115,12 @@ class Measurer:
         """The head that the task is about."""
         return self.heads[self.choice.head] if self.choice and self.heads else None
 
+    @property
+    def can_measure_later(self) -> bool:
+        """Whether the rows of several steps may be measured as one batch, after those steps."""
+        are_keras_own = all(head.kind.is_keras_own for head in self.heads)
+        return bool(self.heads) and are_keras_own and self.losses.depends_only_on_values
+
     def predict(self, batch: Batch) -> tuple[LossInputs, StepCapture]:
         """A forward pass as `evaluate` makes it. Call it in a `StatelessScope`."""
         model, (x, y, weights) = self.model, split(batch)
@@ -141,7 +147,7 @@ class Measurer:
                 "example alone. Let it return one value per example, or pass such a loss to record "
                 "as `loss=`."
             )
-        last_layers = [capture.logits.get(facts.output, [None])[0] for facts in self.heads]
+        last_layers = [capture.last_layers.get(facts.output) for facts in self.heads]
         squashings = ["" if layer is None else squashing_of(layer) for layer in last_layers]
         known = _output_names(self.model, inputs.y_pred)
         names: Any = [() if h.output is None else (known[h.output], h.output) for h in self.heads]
@@ -170,12 +176,13 @@ class Measurer:
         return {number: used_outputs(self.model, total, head, self.choice.gives_numbers)}
 
     def infer(self, batch: Batch) -> Fields:
-        return self.observe(*self.predict(batch))
+        inputs, capture = self.predict(batch)
+        return self.observe(inputs, capture.logits)
 
-    def observe(self, inputs: LossInputs, capture: StepCapture) -> Fields:
+    def observe(self, inputs: LossInputs, logits: Logits) -> Fields:
         """A few values per row, on the device. Call it in a `StatelessScope`."""
         if self.choice is None:
-            self.decide(inputs, capture)
+            self.decide(inputs, StepCapture())
         assert self.choice is not None
         loss, heads = self.losses(inputs, self._used(inputs))
         fields = {"loss": loss}
@@ -189,20 +196,20 @@ class Measurer:
                 fields[f"highest_label_{number}"] = lined_up(given, 1)
         if not self.task.fields:
             return fields
-        observed = self._read(inputs, capture, heads)
+        observed = self._read(inputs, logits, heads)
         return fields | (observed if self._keeps_outputs else self._measure(observed, ops))
 
     def read(self, batch: Batch) -> Fields:
         """What the task would measure, in full. Call it in a `StatelessScope`."""
         inputs, capture = self.predict(batch)
-        return self._read(inputs, capture, self.losses(inputs, self._used(inputs))[1])
+        return self._read(inputs, capture.logits, self.losses(inputs, self._used(inputs))[1])
 
-    def _read(self, inputs: LossInputs, capture: StepCapture, heads: list[Head]) -> Fields:
+    def _read(self, inputs: LossInputs, logits: Logits, heads: list[Head]) -> Fields:
         assert self.choice is not None
         head, weights = heads[self.choice.head], self._own_weights(inputs.sample_weight)
         # A `compute_loss` of the user's may have changed the predictions on their way to the loss.
-        logits = capture.logits.get(_place(head.y_pred, inputs.y_pred), [None])[-1]
-        readout = Readout(head, inputs.x, self.choice.gives_probabilities, logits, weights)
+        known = logits.get(_place(head.y_pred, inputs.y_pred))
+        readout = Readout(head, inputs.x, self.choice.gives_probabilities, known, weights)
         return self.task.read(readout)._asdict()
 
     def _measure(self, observed: Fields, ops: Any) -> Fields:

@@ -1,7 +1,6 @@
 """Causal, masked and sequence-to-sequence language models."""
 
 import numpy as np
-import pandas as pd
 
 from keras_curriculum.aliases import Fields, Ops, Tensor
 from keras_curriculum.tasks.base import Task, at_position
