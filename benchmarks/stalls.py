@@ -24,6 +24,4 @@ if __name__ == "__main__":
             del iterator
             waits.append(time.perf_counter() - started)
         stalls = sum(wait > 0.1 for wait in waits)
-        print(
-            f"autotune={is_tuned}: {stalls} of {ROUNDS} stalled, for at most {max(waits):.2f} s"
-        )
+        print(f"autotune={is_tuned}: {stalls} of {ROUNDS} stalled, for at most {max(waits):.2f} s")

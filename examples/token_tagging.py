@@ -1,6 +1,6 @@
 """Tags each token of a sentence, from a CSV file with space-separated `tokens` and `tags`.
 
-It is plain Keras but for the lines marked "kc". The report marks the suspect token.
+It is plain Keras but for the lines marked "kc". The report marks every suspect token.
 """
 
 import argparse
@@ -50,4 +50,4 @@ for row, position, given, suggested in zip(
 ):
     word = sentences[row][position]
     print(f"{table['tokens'][row]}\n    {word!r} is {names[given]}; perhaps {names[suggested]}")
-print("Review:", recorder.dynamics.report("runs/tagging.html", data=(sentences, y)))
+print("Review:", recorder.dynamics.report("runs/tagging.html", data=(sentences, y), model=model))

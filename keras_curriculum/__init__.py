@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from keras_curriculum.analysis.batch_effects import batch_effects
     from keras_curriculum.analysis.compare import compare
     from keras_curriculum.analysis.duplicates import duplicates
-    from keras_curriculum.analysis.embed import embed
     from keras_curriculum.analysis.holdout import c_scores, holdout_losses
     from keras_curriculum.analysis.model_scores import grand_scores, teacher_scores
     from keras_curriculum.callbacks.curriculum import Curriculum
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     from keras_curriculum.highway.gate_scores import gate_scores
     from keras_curriculum.highway.gate_summary import GateSummary
     from keras_curriculum.highway.pruning import prune_highway
+    from keras_curriculum.inference.embed import embed
     from keras_curriculum.review import decisions  # noqa: F401
     from keras_curriculum.review.applying import apply_decisions
 

@@ -1,16 +1,20 @@
 """`Dynamics`: the record, with the methods that judge it and report on it."""
 
+import html
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from typing_extensions import Unpack
 
 from keras_curriculum.aliases import Data
+from keras_curriculum.data.reading import Reading
 from keras_curriculum.embeddings.subset import worth_keeping
 from keras_curriculum.errors import check_count, check_share
 from keras_curriculum.files import PathLike
 from keras_curriculum.record.record import Record
+from keras_curriculum.review import findings, spreadsheet
 from keras_curriculum.review.decisions import DecisionsLike
 from keras_curriculum.review.decisions.spot_check import SIZE, SpotCheck
 from keras_curriculum.review.review import Review
@@ -27,6 +31,8 @@ class Dynamics(Record):
         >>> dynamics.scores()["aum"].tolist()
         [2.5, -1.5]
     """
+
+    _origin: tuple[Any, tuple[Any, Any]] | None = None
 
     def label_issues(
         self, decisions: DecisionsLike | None = None, class_names: Sequence[str] | None = None
@@ -122,9 +128,7 @@ class Dynamics(Record):
             dynamics.export_issues("issues.csv", ["negative", "positive"], data=texts)
             ```
         """
-        from keras_curriculum.review.spreadsheet import write_issues
-
-        write_issues(Review(self, class_names, decisions), path, data)
+        spreadsheet.write_issues(Review(self, class_names, decisions), path, data)
 
     def report(
         self,
@@ -135,6 +139,10 @@ class Dynamics(Record):
         *,
         decisions: DecisionsLike | None = None,
         limit: int = 2000,
+        model: Any = None,
+        embeddings: Any = None,
+        training_data: Data = None,
+        **reading: Unpack[Reading],
     ) -> Path:
         """Writes the review page, one HTML file that needs no network, and returns its path.
 
@@ -147,6 +155,14 @@ class Dynamics(Record):
             scores: Further difficulties by name, such as gate scores, to compare with the rest.
             decisions: A review so far, as a CSV path or a DataFrame. The page carries it on.
             limit: The most suspects that the page holds.
+            model: The trained model, for what the record cannot hold: predicted masks, each token's
+                loss or tag, neighbours, near duplicates and outliers. It runs on the examples that
+                the callback or `audit` got; for a loaded record, on `data`.
+            embeddings: Vectors from elsewhere, for the last three. A pair also has those of the
+                training set.
+            training_data: For an audited set, what the model was trained on: its leaks get a queue,
+                and the neighbours are taken from there.
+            **reading: How to read `training_data`, and a loaded record's `data`; see `Reading`.
 
         Example:
             ```python
@@ -154,6 +170,31 @@ class Dynamics(Record):
             dynamics.report("review.html", data=images, decisions="decisions.csv")
             ```
         """
+        from keras_curriculum.review.page import with_model
         from keras_curriculum.review.page.report import write_report
 
-        return write_report(Review(self, class_names, decisions), path, data, scores or {}, limit)
+        review = Review(self, class_names, decisions)
+        if model is not None:
+            from keras_curriculum.inference.model_view import ModelView
+
+            examples, settings = self._origin or (
+                with_model.examples_of(self, data, model, reading),
+                (),
+            )
+            review.model_view = ModelView(model, examples, settings)
+            data = examples if data is None else data
+        likeness = with_model.likeness_of(review, embeddings, training_data, reading)
+        return write_report(review, path, data, scores or {}, limit, likeness)
+
+    def keep_examples(self, examples: Any, loss: Any, output: Any) -> None:
+        """Lets `report` run a model on the examples as they were recorded."""
+        self._origin = examples, (loss, output)
+
+    def _repr_html_(self) -> str | None:
+        """A short summary, for a notebook."""
+        if not self.epochs:
+            return None
+        review = Review(self)
+        top = spreadsheet.readable(review, review.issues.head(5))
+        sentences = f"{findings.summary(self)} {findings.headline(review)}"
+        return f"<p>{html.escape(sentences)}</p>{top.to_html(float_format='{:.3g}'.format)}"

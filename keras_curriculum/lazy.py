@@ -25,7 +25,7 @@ _MEMBERS = {
     "c_scores": "analysis.holdout",
     "compare": "analysis.compare",
     "duplicates": "analysis.duplicates",
-    "embed": "analysis.embed",
+    "embed": "inference.embed",
     "gate_scores": "highway.gate_scores",
     "grand_scores": "analysis.model_scores",
     "holdout_losses": "analysis.holdout",

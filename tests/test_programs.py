@@ -53,12 +53,15 @@ def texts(tmp_path):
 def assert_shows_each_file_under_its_class(page, count):
     examples, names = examples_on(page)
     assert len(examples) == count
-    assert all(e["image"] and Path(e["id"]).parent.name == names[int(e["given"])] for e in examples)
+    assert all(
+        e["preview"]["images"] and Path(e["id"]).parent.name == names[int(e["given"])]
+        for e in examples
+    )
 
 
 def assert_shows_each_text_under_its_class(page):
     examples, names = examples_on(page)
-    shown = {(example["text"], names[int(example["given"])]) for example in examples}
+    shown = {(example["preview"]["text"], names[int(example["given"])]) for example in examples}
     assert shown == {("lost my card", "card"), ("top up failed", "top_up")}
 
 
@@ -99,7 +102,7 @@ def test_imbalanced_table(tmp_path):
     assert "equally often" in run_example("imbalanced_table", tmp_path, "t.csv", "outcome")
     examples, names = examples_on(tmp_path / "runs/table.html")
     for example in examples:
-        assert dict(example["fields"])["row"] == example["id"]
+        assert dict(example["preview"]["fields"])["row"] == example["id"]
         assert names[int(example["given"])] == outcome[int(example["id"])]
 
 
@@ -109,7 +112,7 @@ def test_token_tagging(tmp_path):
     table.to_csv(tmp_path / "t.csv", index=False)
     assert "'ann' is genre" in run_example("token_tagging", tmp_path, "t.csv")
     first = examples_on(tmp_path / "runs/tagging.html")[0][0]
-    assert (first["tokens"], first["position"]) == (["call", "ann", "now"], 1)
+    assert (first["preview"]["tokens"], first["position"]) == (["call", "ann", "now"], 1)
 
 
 def drop_the_top_and_run_again(name, folder, sheet, *arguments):

@@ -12,12 +12,12 @@ from keras_curriculum import tasks
 from keras_curriculum.aliases import Data, Fields
 from keras_curriculum.analysis.predictions import as_model_and_data
 from keras_curriculum.analysis.uncertainty import measure_uncertainty
-from keras_curriculum.analysis.whole_pass import read_examples, run_on_all
 from keras_curriculum.callbacks.base import describe_run
 from keras_curriculum.data.batches import split
 from keras_curriculum.data.examples import Examples
 from keras_curriculum.data.reading import Reading
 from keras_curriculum.dynamics import Dynamics
+from keras_curriculum.inference.whole_pass import read_examples, run_on_all
 from keras_curriculum.record.ids import Identity
 from keras_curriculum.record.storage import Run
 from keras_curriculum.step.inference import first_batch
@@ -72,9 +72,11 @@ def audit(
     examples.refuse_text_labels()
     has_labels = split(first_batch(model, examples))[1] is not None
     judge = _judge if has_labels else measure_uncertainty
-    return _record(
+    dynamics = _record(
         describe_run(examples, class_names), *judge(model, examples, loss, output, verbose)
     )
+    dynamics.keep_examples(examples, loss, output)
+    return dynamics
 
 
 def _judge(

@@ -9,9 +9,9 @@ from scipy.special import expit, softmax
 
 from keras_curriculum import tasks
 from keras_curriculum.aliases import Batch, Fields, Nest, Tensor
-from keras_curriculum.analysis.whole_pass import run_on_all
 from keras_curriculum.data.batches import split
 from keras_curriculum.data.examples import Examples
+from keras_curriculum.inference.whole_pass import run_on_all
 from keras_curriculum.step import backends
 from keras_curriculum.step.hooks.masks import mask_of
 from keras_curriculum.step.measuring.heads import LossKind

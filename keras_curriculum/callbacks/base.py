@@ -48,10 +48,11 @@ class RecordingCallback(keras.callbacks.Callback):
         log_dir: PathLike | None,
         save_dir: PathLike | None,
         board_name: str,
+        settings: tuple[Any, Any],
     ) -> None:
         super().__init__()
         examples.refuse_text_labels()
-        self._examples = examples
+        self._examples, self._settings = examples, settings
         self._folders = log_dir, save_dir, board_name
         self.trials: list[Dynamics] = []
         self._is_unused_copy = False
@@ -61,6 +62,7 @@ class RecordingCallback(keras.callbacks.Callback):
         self, run: Run, log_dir: PathLike | None, save_dir: PathLike | None, board_name: str
     ) -> None:
         self._keeper, self._board = RecordKeeper(run, save_dir), None
+        self.dynamics.keep_examples(self._examples, *self._settings)
         if log_dir is not None and distribution.is_writer():
             with needing_tensorflow("`log_dir`"):
                 from keras_curriculum.callbacks.tensorboard import DynamicsBoard

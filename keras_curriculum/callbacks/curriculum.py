@@ -98,7 +98,7 @@ class Curriculum(RecordingCallback):
         drawn = distribution.shared_seed(int(np.random.randint(2**31)))
         first_seed = drawn if seed is None else check_count("seed", seed, minimum=0)
         run = describe_run(examples, class_names, first_seed, type(self.policy).__name__)
-        super().__init__(examples, run, log_dir, save_dir, "curriculum")
+        super().__init__(examples, run, log_dir, save_dir, "curriculum", (loss, output))
         # A resumed run keeps its stored seed, unless it is given one.
         self.seed = first_seed if seed is not None else self.dynamics.run.seed or 0
         self.dynamics.run = replace(self.dynamics.run, seed=self.seed)

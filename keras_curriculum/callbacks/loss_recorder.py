@@ -75,8 +75,9 @@ class LossRecorder(RecordingCallback):
     ) -> None:
         size = _DEFAULT_BATCH_SIZE if batch_size is None else batch_size
         examples = Examples(data, size, **reading)
-        super().__init__(examples, describe_run(examples, class_names), log_dir, save_dir, name)
-        self._batch_size, self._settings, self._inference = batch_size, (loss, output), inference
+        run = describe_run(examples, class_names)
+        super().__init__(examples, run, log_dir, save_dir, name, (loss, output))
+        self._batch_size, self._inference = batch_size, inference
         self._checks_data = check_data
         self._matcher: RowMatcher | None = None
         self._fit_rows: FitRows | None = None

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,10 +12,12 @@ from tensorboard.plugins.histogram import metadata
 from keras_curriculum.files import PathLike
 from keras_curriculum.record.class_names import class_namer
 from keras_curriculum.record.record import Record
+from keras_curriculum.review import spreadsheet
 from keras_curriculum.review.review import Review
 
 _MAX_CLASS_CURVES = 100
 _NUM_BUCKETS = 30
+_SHARE_OF_TIME = 0.05  # That ranking the suspects may take. Short epochs are skipped for it.
 
 
 class Board:
@@ -45,7 +48,12 @@ def _as_text(value: object) -> str:
 
 
 class DynamicsBoard(Board):
+    _suspects_due, _suspects_step = 0.0, -1
+
     def write_epoch(self, dynamics: Record, step: int) -> None:
+        if (started := time.monotonic()) >= self._suspects_due:
+            self._write_suspects(dynamics, step)
+            self._suspects_due = started + (time.monotonic() - started) / _SHARE_OF_TIME
         counts, labels = dynamics.values("counts", -1), dynamics.labels
         with self.at(step):
             histogram("examples/loss", dynamics.values("loss", -1))
@@ -61,16 +69,23 @@ class DynamicsBoard(Board):
             for label, share in enumerate(shares):
                 tf.summary.scalar(f"class_share/{name_of(label)}", share)
 
-    def write_findings(self, dynamics: Record) -> None:
-        from keras_curriculum import plots
-        from keras_curriculum.review import spreadsheet
-
+    def _write_suspects(self, dynamics: Record, step: int) -> None:
+        self._suspects_step = step
         review = Review(dynamics)
         suspects = spreadsheet.readable(review, review.issues.head(20)).reset_index()
         cells = [[_as_text(value) for value in row] for row in suspects.round(3).to_numpy(object)]
         lines = [list(suspects.columns), ["---"] * suspects.shape[1], *cells]
-        with self.at(dynamics.epochs[-1].fit_epoch):
+        with self.at(step):
             tf.summary.text("top_suspects", "\n".join(" | ".join(line) for line in lines))
-            if "confidence" in dynamics.task.scored_values:
-                image = tf.io.decode_png(plots.to_png(plots.data_map(dynamics)))
-                tf.summary.image("data_map", image[None])
+
+    def write_findings(self, dynamics: Record) -> None:
+        step = dynamics.epochs[-1].fit_epoch
+        if step != self._suspects_step:
+            self._write_suspects(dynamics, step)
+        if "confidence" in dynamics.task.scored_values:
+            from keras_curriculum import plots  # Matplotlib is slow to import.
+
+            with self.at(step):
+                tf.summary.image(
+                    "data_map", tf.io.decode_png(plots.to_png(plots.data_map(dynamics)))[None]
+                )

@@ -9,6 +9,7 @@ import scipy.sparse
 
 from keras_curriculum.embeddings import near_duplicates, outliers, search
 from keras_curriculum.errors import check_count
+from keras_curriculum.host import on_host
 from keras_curriculum.record.ids import make_index
 
 
@@ -37,7 +38,7 @@ class Embeddings:
             ids = vectors.index
         vectors = vectors.toarray() if scipy.sparse.issparse(vectors) else vectors
         try:
-            self.vectors = np.ascontiguousarray(vectors, "float32")
+            self.vectors = np.ascontiguousarray(on_host(vectors), "float32")
         except (TypeError, ValueError) as error:
             raise ValueError(f"`vectors` must be a table of numbers: {error}") from None
         if self.vectors.ndim != 2 or not self.vectors.size:

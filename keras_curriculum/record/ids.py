@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from keras_curriculum.aliases import Rows
+from keras_curriculum.host import on_host
 
 _PLAIN_KINDS = ("integer", "string")
 _FROM_PANDAS = "If they come from a pandas index, call `reset_index(drop=True)` or pass `ids=`."
@@ -132,7 +133,7 @@ class Identity:
         if isinstance(values, pd.Series):
             values = self._join(values, name)
         try:
-            array = np.asarray(values, dtype="float64")
+            array = np.asarray(on_host(values), dtype="float64")
         except (TypeError, ValueError) as error:
             raise ValueError(f"`{name}` must hold one number per example: {error}") from None
         if self.source and array.shape == (self.source_size,):

@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 from keras_curriculum import tasks
 from keras_curriculum.errors import StorageError, check_labels
 from keras_curriculum.files import PathLike
+from keras_curriculum.host import on_host
 from keras_curriculum.record import scores, storage
 from keras_curriculum.record.epoch import Epoch, EpochBuilder
 from keras_curriculum.record.folder import RunFolder
@@ -253,7 +254,7 @@ class Record:
             dynamics = kc.Dynamics.from_logits(np.stack(logits_by_epoch), y)
             ```
         """
-        logits, labels = np.asarray(logits, "float64"), np.asarray(labels)
+        logits, labels = np.asarray(on_host(logits), "float64"), np.asarray(on_host(labels))
         if logits.ndim != 3 or labels.shape != logits.shape[1:2]:
             raise ValueError(
                 "`logits` must be shaped (epochs, examples, classes) and `labels` (examples,). "

@@ -27,10 +27,7 @@ def headline(review: Review) -> str:
     """Says what was measured. A flagged label may be right, and another one wrong."""
     record = review.record
     if not review.has_verdicts:
-        return (
-            "The examples are ranked by mean loss. Only the loss is recorded for this task, so "
-            "there is no verdict on its labels."
-        )
+        return f"The examples are ranked {review.rules.ranking}."
     if not can_judge(record):
         return (
             "The model errs too often to tell wrong labels from its own mistakes, so none is "
@@ -40,7 +37,8 @@ def headline(review: Review) -> str:
         text = f"The model flags {review.rules.flagged} of {_count(found, record)}."
     else:
         text = "The model flags no example."
-    if record.num_epochs < FEW_EPOCHS:
+    is_audit = record.epochs[-1].by_inference and record.num_epochs == 1
+    if record.num_epochs < FEW_EPOCHS and not is_audit:
         text += f" A verdict needs at least {FEW_EPOCHS} epochs, so this one is provisional."
     return text
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from keras_curriculum.aliases import Data, Rows
+from keras_curriculum.host import on_host
 from keras_curriculum.record.record import Record
 from keras_curriculum.review.previews import is_image_file
 
@@ -19,7 +20,7 @@ def fetch(record: Record, data: Data, rows: Rows) -> Iterable[Any]:
     if data is None:  # Ids that are image paths can show themselves.
         return [name if is_image_file(name) else None for name in record.ids[rows]]
     if callable(data):
-        return map(data, record.ids[rows])
+        return (on_host(data(name)) for name in record.ids[rows])
     inputs = _parts(record, data)[0]
     if isinstance(inputs, tuple) or _is_list_of_arrays(record, inputs):
         inputs = {f"input {number}": part for number, part in enumerate(inputs)}
@@ -28,23 +29,45 @@ def fetch(record: Record, data: Data, rows: Rows) -> Iterable[Any]:
         return (dict(zip(inputs, values, strict=True)) for values in zip(*columns, strict=True))
     if _is_indexable(inputs):
         return _take(record, inputs, rows)
+    return (first_input(batch) for batch in _batches_of_one(record, data, rows))
 
-    import keras
 
-    from keras_curriculum.data.examples import Examples
+def opened(record: Record, data: Data) -> Data:
+    """A source as `Examples`, so that it is surveyed once; any other form as it is."""
+    if data is None or callable(data) or hasattr(data, "read_source"):
+        return data
+    inputs = _parts(record, data)[0]
+    if isinstance(inputs, tuple | Mapping) or _is_indexable(inputs):
+        return data
 
-    examples = Examples(data, 32)
-    batches = examples.read(_places(record, examples.num_examples, rows), 1)
-    return (keras.tree.flatten(batch)[0][0] for batch in batches)
+    from keras_curriculum.data.examples import Examples  # It imports Keras.
+
+    return Examples(data, 32)
+
+
+def first_input(batch: Any) -> Any:
+    """Of a batch of one example."""
+    while isinstance(batch, tuple | Mapping):
+        batch = batch[0] if isinstance(batch, tuple) else batch[min(batch)]
+    return batch.toarray()[0] if hasattr(batch, "toarray") else batch[0]
+
+
+def _batches_of_one(record: Record, data: Data, rows: Rows) -> Iterable[Any]:
+    examples = opened(record, data)
+    return examples.read(places(record, examples.num_examples, rows), 1)
 
 
 def fetch_targets(record: Record, data: Data, rows: Rows) -> list[np.ndarray] | None:
-    """The targets of `rows`, if `data` is `(x, y)` with one `y` of numbers in memory."""
-    targets = _targets(record, data)
-    if not _is_indexable(targets) or _is_list_of_arrays(record, targets):
+    """The targets of `rows`, if the examples of `data` have one `y` of numbers."""
+    targets, probe = _targets(record, data), getattr(data, "probe", None)
+    values: Iterable[Any]
+    if isinstance(probe, tuple) and len(probe) > 1 and np.ndim(probe[1]) > 1 and len(rows):
+        values = (batch[1][0] for batch in _batches_of_one(record, data, rows))
+    elif _is_indexable(targets) and not _is_list_of_arrays(record, targets):
+        values = _take(record, targets, rows)
+    else:
         return None
-    values = _take(record, targets, rows)
-    found = [np.array(list(v.values()) if isinstance(v, Mapping) else v, ndmin=1) for v in values]
+    found = [np.atleast_1d(list(v.values()) if isinstance(v, Mapping) else v) for v in values]
     return found if all(target.dtype.kind in "biuf" for target in found) else None
 
 
@@ -85,17 +108,17 @@ def _take(record: Record, values: Any, rows: Rows) -> Iterable[Any]:
         if has_our_ids and record.ids.isin(values.index).all():
             table = values.loc[record.ids[rows]]
         else:
-            table = values.iloc[_places(record, size, rows)]
+            table = values.iloc[places(record, size, rows)]
         return table.tolist() if table.ndim == 1 else table.to_dict("records")
-    places = _places(record, size, rows)
+    found = places(record, size, rows)
     if hasattr(values, "to_pylist"):  # Arrow
-        return values.take(places).to_pylist()
+        return values.take(found).to_pylist()
     if hasattr(values, "to_dicts"):  # Polars
-        return values[places].to_dicts()
-    return (values[place] for place in places.tolist())
+        return values[found].to_dicts()
+    return (on_host(values[place]) for place in found.tolist())
 
 
-def _places(record: Record, size: int, rows: Rows) -> Rows:
+def places(record: Record, size: int, rows: Rows, name: str = "data") -> Rows:
     """Where the record's rows are in data that may still have the held-out and dropped ones."""
     identity = record.run.identity
     if size == record.num_examples:
@@ -104,6 +127,6 @@ def _places(record: Record, size: int, rows: Rows) -> Rows:
         return identity.source_rows[rows]
     whole = f", or all {identity.source_size} of the data" if identity.source else ""
     raise ValueError(
-        f"`data` must hold the {record.num_examples} recorded examples{whole}, in the same order. "
-        f"Received: {size} examples"
+        f"`{name}` must hold the {record.num_examples} recorded examples{whole}, in the same "
+        f"order. Received: {size} examples"
     )

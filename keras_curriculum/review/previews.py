@@ -9,6 +9,8 @@ from typing import Any, TypedDict
 import numpy as np
 from PIL import Image
 
+from keras_curriculum.host import on_host
+
 _IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 THUMBNAIL_SIDE = 224
 _LOSSLESS_SIDE = 64  # JPEG would blur the few pixels that a small image has.
@@ -74,6 +76,7 @@ def as_text(value: Any) -> str:
 
 def _plain(value: Any) -> Any:
     """A tensor as NumPy, a lone value without its array, and bytes as text."""
+    value = on_host(value)
     if hasattr(value, "__array__") and not isinstance(value, Image.Image):
         value = np.asarray(value)
         value = value.item() if value.size == 1 else value

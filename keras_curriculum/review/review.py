@@ -1,8 +1,10 @@
 """What the page, the spreadsheet and the command line all show: a record and its decisions."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,7 +31,11 @@ class Review:
         rules: The task's part in the review.
         ledger: What the run trained on, merged with `decisions`.
         decisions: The same as arrays; None if there is no review yet.
+        model_view: A report's `inference.ModelView`, if it was given a model.
+        notes: Further findings for the page.
     """
+
+    model_view: Any = None
 
     def __init__(
         self,
@@ -38,6 +44,7 @@ class Review:
         decisions: DecisionsLike | None = None,
     ) -> None:
         record.require_epochs()
+        self.notes: list[str] = []
         self.record, self.task, self.rules = record, record.task, record.task.review
         self.origin = Origin(record.run.identity)
         self.whole_ids = self.origin.whole.ids
@@ -149,10 +156,20 @@ class Review:
         issues, own_targets = self.issues.loc[ids], self.targets(data, rows, self.trained)
         given, suggested = issues["given_label"].to_numpy(), self.suggestions.loc[ids].to_numpy()
         positions = np.asarray(issues.get("position", [WHOLE] * len(rows)), int).tolist()
-        for n, value in enumerate(inputs.fetch(self.record, data, rows)):
+        places = issues.select_dtypes("integer").to_dict("records") if sides else [{}] * len(rows)
+        outputs: Any = itertools.repeat((None, None))
+        name_of = self.name_of
+        if self.model_view and self.rules.shows_outputs and sides:
+            outputs = self.model_view.outputs(rows, self.task)
+            if not self.class_names and (words := self.model_view.vocabulary()):
+                name_of = class_namer(self.record, words)
+        for n, (value, output) in enumerate(
+            zip(inputs.fetch(self.record, data, rows), outputs, strict=False)
+        ):
             preview = dict(previews.preview(value, sides[n])) if sides else {}
             target = own_targets[n] if own_targets else None
-            yield Shown(int(rows[n]), given[n], suggested[n], positions[n], value, target, preview)
+            about = given[n], suggested[n], positions[n], value, target, preview, places[n]
+            yield Shown(int(rows[n]), *about, name_of, *output)
 
     @cached_property
     def legend(self) -> Legend:

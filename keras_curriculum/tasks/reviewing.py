@@ -5,7 +5,7 @@ members of `task`; review/page/assets/task.js has them all.
 """
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -15,6 +15,7 @@ import pandas as pd
 
 from keras_curriculum.aliases import Rows
 from keras_curriculum.tasks.evidence import Recorded
+from keras_curriculum.tasks.outputs import Observed
 
 WHOLE = -1  # The position of a label that is about the whole example.
 Card = dict[str, Any]
@@ -30,6 +31,7 @@ class Queue:
         score: The name of a score to show on each card.
         is_blind: Whether the model's opinion is hidden.
         groups: For each row, a number that it shares with the neighbours that it belongs with.
+        needs_one_label: Whether a group is settled only once its labels agree.
     """
 
     title: str
@@ -38,6 +40,7 @@ class Queue:
     score: str | None = None
     is_blind: bool = False
     groups: np.ndarray | None = None
+    needs_one_label: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,10 @@ class Shown:
         input: What the user's `data` has for it, or None.
         target: All its labels as the run trained on them, or None if `data` has no targets.
         preview: The input as the page would draw it; see review/previews.py.
+        places: Its further columns in `label_issues()`, such as `row` and `column`.
+        name_of: Gives a class's name, or a token's text.
+        model_input, seen: What the report's `model` got, and what the loss then saw. They are None
+            without a model, or unless the task `shows_outputs`.
     """
 
     row: int
@@ -59,6 +66,10 @@ class Shown:
     input: Any
     target: np.ndarray | None
     preview: Card
+    places: Mapping[str, int]
+    name_of: Namer
+    model_input: Any = None
+    seen: Observed | None = None
 
 
 class Reviewing:
@@ -69,13 +80,16 @@ class Reviewing:
             None if nothing can be relabelled.
         position: The same for `position`. None if an example has one label.
         needs_position: Whether a correction must say where, even if just one place is known.
+        shows_outputs: Whether its cards use what the report's `model` gives.
         flagged: What the headline says that the model flags.
+        ranking: How the examples are ranked, if the task has no verdicts.
     """
 
     label: Literal["name", "number", "yes_no"] | None = None
     position: Literal["name", "number"] | None = None
-    needs_position = False
+    needs_position = shows_outputs = False
     flagged = "the label"
+    ranking = "by mean loss. Only the loss is recorded for this task, so no label is judged"
 
     @property
     def named_columns(self) -> list[str]:
@@ -141,6 +155,10 @@ class Reviewing:
 
     def queues(self, record: Recorded, issues: pd.DataFrame) -> list[Queue]:
         """Further queues. `issues` is in the order of the record's rows."""
+        return []
+
+    def findings(self, record: Recorded) -> list[str]:
+        """Further sentences for the top of the page."""
         return []
 
     def asset(self, name: str) -> str:

@@ -11,6 +11,7 @@ import scipy.sparse
 from keras_curriculum.aliases import Nest, Rows
 from keras_curriculum.data.fingerprints.floats import as_float32
 from keras_curriculum.data.padding import as_objects
+from keras_curriculum.host import on_host
 
 
 def map_containers(function: Callable[[Any], Any], value: Any) -> Nest:
@@ -52,7 +53,11 @@ def as_array(value: Any) -> Any:
     on_disk = hasattr(value, "shape") and hasattr(value, "chunks")  # HDF5 and its kin.
     if isinstance(value, np.ndarray) or (on_disk and hasattr(value, "dtype")):
         return value
-    return keras.ops.convert_to_numpy(value) if keras.ops.is_tensor(value) else np.asarray(value)
+    return (
+        keras.ops.convert_to_numpy(value)
+        if keras.ops.is_tensor(value)
+        else np.asarray(on_host(value))
+    )
 
 
 def standardized(array: np.ndarray) -> np.ndarray:

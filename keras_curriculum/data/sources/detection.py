@@ -28,10 +28,10 @@ def as_source(data: Data, batch_size: int) -> Source:
     if isinstance(data, keras.utils.PyDataset):
         return Batches(data)
     if isinstance(data, tuple | list):
-        if 1 <= len(data) <= 3:
-            return Arrays(tuple(data))
         if isinstance(data, list) and data and isinstance(data[0], str):
             return Arrays(data)
+        if 1 <= len(data) <= 3:
+            return Arrays(tuple(data))
         raise ValueError(
             "`data` must be `(x, y)` or `(x, y, sample_weight)`; nest several inputs, as in "
             f"`((x1, x2), y)`. Received: {len(data)} parts"

@@ -80,7 +80,7 @@ def _about(review: Review, rows: Rows) -> Iterable[dict[str, Any]]:
 def _agreed_labels(review: Review, queues: Sequence[Queue]) -> dict[int, float]:
     """By row, one suggestion for all of a group: that of its least suspect member."""
     agreed: dict[int, float] = {}
-    for queue in (q for q in queues if q.groups is not None and review.labels is not None):
+    for queue in (q for q in queues if q.needs_one_label and review.labels is not None):
         ids = review.record.ids[queue.rows]
         order = np.argsort(review.verdicts["score"].loc[ids].to_numpy(), kind="stable")
         suggested = pd.Series(review.suggestions.loc[ids].to_numpy(), queue.rows).iloc[order]

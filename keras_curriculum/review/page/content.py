@@ -14,6 +14,7 @@ from keras_curriculum.review.decisions import cells, keys, table
 from keras_curriculum.review.decisions.reading import Decision
 from keras_curriculum.review.decisions.spot_check import wilson_interval
 from keras_curriculum.review.page import cards
+from keras_curriculum.review.page.likeness import Likeness
 from keras_curriculum.review.review import Review
 from keras_curriculum.tasks.reviewing import Queue
 
@@ -38,7 +39,11 @@ _SCORE_MEANINGS = {
 
 
 def page_content(
-    review: Review, data: Data, queues: Sequence[Queue], scores: pd.DataFrame
+    review: Review,
+    data: Data,
+    queues: Sequence[Queue],
+    scores: pd.DataFrame,
+    likeness: Likeness | None,
 ) -> dict[str, Any]:
     record, rules = review.record, review.rules
     rows = np.unique(np.concatenate([queue.rows for queue in queues])).astype(int)
@@ -46,6 +51,11 @@ def page_content(
     losses, median_losses = _losses(review, rows)
     for card, own, values in zip(examples, losses, scores.iloc[rows].to_numpy(float), strict=True):
         card |= {"losses": cards.numbers(own), "scores": cards.numbers(values)}
+    neighbours: list[dict[str, Any]] = []
+    if likeness and len(rows):
+        places, neighbours = likeness.neighbours(review, data, rows)
+        for card, own_places in zip(examples, places, strict=True):
+            card["neighbours"] = own_places
     num_names = max([review.num_names, *(card.get("numNames", 0) for card in examples)])
     has_several = review.vocabulary.has_several
     return {
@@ -64,6 +74,8 @@ def page_content(
         "examples": examples,
         "queues": [_queue(queue, rows, list(scores)) for queue in queues],
         "trusted": trusted,
+        "neighbours": neighbours,
+        "hasTrainingSet": bool(likeness and likeness.training),
         "scoreNames": list(scores),
         "scoreMeanings": [_SCORE_MEANINGS.get(name, "") for name in scores],
         "medianLosses": cards.numbers(median_losses),
@@ -127,6 +139,7 @@ def _queue(queue: Queue, rows: Rows, score_names: list[str]) -> dict[str, Any]:
         "examples": np.searchsorted(rows, queue.rows).tolist(),
         "score": queue.score and str(score_names.index(queue.score)),
         "isBlind": queue.is_blind,
+        "needsOneLabel": queue.needs_one_label,
         "groups": None if queue.groups is None else queue.groups.tolist(),
     }
 

@@ -22,7 +22,7 @@ def suspects(review: Review, limit: int) -> Queue:
     ranks = np.sort(np.concatenate([flagged[:limit], others]))
     rows = review.record.ids.get_indexer(issues.index[ranks])
     if not review.has_verdicts:
-        about = f"The {len(rows):,} examples with the highest mean loss."
+        about = f"The first {len(rows):,} examples {review.rules.ranking}."
         return Queue("Suspects", about, rows, "mean_loss")
     still = "" if review.decisions is None else " that are still undecided"
     if len(flagged) > limit:
@@ -81,7 +81,13 @@ def duplicates(groups: pd.Series, limit: int) -> Queue:
     if len(groups) > limit:
         about += f" The first {limit:,} of {len(groups):,} are shown."
     shown = groups.iloc[:limit]
-    return Queue("Conflicting duplicates", about, shown.index.to_numpy(), groups=shown.to_numpy())
+    return Queue(
+        "Conflicting duplicates",
+        about,
+        shown.index.to_numpy(),
+        groups=shown.to_numpy(),
+        needs_one_label=True,
+    )
 
 
 def by_score(review: Review, scores: pd.DataFrame, extra: Mapping[str, np.ndarray]) -> list[Queue]:

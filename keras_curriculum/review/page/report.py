@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import html
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from pathlib import Path
@@ -20,6 +21,7 @@ from keras_curriculum.record.scores import available
 from keras_curriculum.review import findings, inputs, previews
 from keras_curriculum.review.page import queues
 from keras_curriculum.review.page.content import page_content
+from keras_curriculum.review.page.likeness import Likeness
 from keras_curriculum.review.review import Review
 
 # The task's own script follows these.
@@ -27,7 +29,12 @@ _SCRIPTS = ("elements", "task", "store", "reading", "files", "views", "picker", 
 
 
 def write_report(
-    review: Review, path: PathLike, data: Data, extra_scores: Mapping[str, Any], limit: int
+    review: Review,
+    path: PathLike,
+    data: Data,
+    extra_scores: Mapping[str, Any],
+    limit: int,
+    likeness: Likeness | None = None,
 ) -> Path:
     record, limit = review.record, check_count("limit", limit)
     extra = {str(n): record.run.identity.align(v, str(n)) for n, v in extra_scores.items()}
@@ -35,12 +42,14 @@ def write_report(
     scores = record.scores()
     for name, values in extra.items():
         scores[name] = values
+    data = inputs.opened(record, data)
     conflicts = queues.conflicting_duplicates(review, data)
     offers_spot_check = _shows_whole_labels(review, data)
     others = [
         *([queues.spot_check(review)] if offers_spot_check else []),
         queues.duplicates(conflicts, limit),
         *review.rules.queues(record, review.issues.reindex(record.ids)),
+        *(likeness.queues(review, limit) if likeness else []),
         *queues.by_score(review, scores, extra),
         *([queues.decided(review, limit)] if review.decisions else []),
     ]
@@ -48,7 +57,7 @@ def write_report(
 
     sources = [_source(f"{name}.js") for name in _SCRIPTS]
     script = "\n".join(['"use strict";', *sources, review.rules.asset("page.js"), "start();"])
-    content = page_content(review, data, listed, scores)
+    content = page_content(review, data, listed, scores, likeness)
     template = jinja2.Environment(autoescape=True).from_string(_source("page.html"))
     page = template.render(
         summary=findings.summary(record),
@@ -58,12 +67,14 @@ def write_report(
             *findings.about_decisions(review),
             *findings.about_labels(review),
             *findings.about_duplicates(conflicts),
+            *review.rules.findings(record),
+            *review.notes,
             *findings.about_policy(review),
             *findings.about_outputs(record),
             *findings.about_learning(review, scores),
         ],
         content=content,
-        lacks_data=not any(card["preview"] for card in content["examples"]),
+        lacks_data=not any(card["preview"] or card.get("tokens") for card in content["examples"]),
         figures=_figures(record, review.issues, extra, review.class_names or None),
         suggest_auto=review.has_verdicts and "left_out" not in record.epochs[-1].logs,
         style=_source("page.css") + review.rules.asset("page.css"),
@@ -73,7 +84,18 @@ def write_report(
     )
     with atomic_write(path) as file:
         file.write(page.encode(errors="replace"))
-    return Path(path)
+    return Page(path)
+
+
+class Page(type(Path())):  # type: ignore[misc]
+    """The path of a report. A notebook shows the page itself."""
+
+    def _repr_html_(self) -> str | None:
+        if not self.is_file():
+            return None
+        page = html.escape(self.read_text("utf-8"))
+        style = "width: 100%; height: 800px; border: 0"
+        return f'<iframe srcdoc="{page}" title="Review" style="{style}"></iframe>'
 
 
 def _source(name: str) -> str:

@@ -15,7 +15,7 @@ _MOST_UNFITTING, _MOST_REPEATED, _MOST_TOKENS = 500, 2000, 1024
 
 
 class TextReview(Reviewing):
-    flagged = "a span"
+    flagged, shows_outputs = "a span", True
 
     def queues(self, record: Any, issues: pd.DataFrame) -> list[Queue]:
         loss = record.difficulty("mean_loss").to_numpy()
@@ -48,7 +48,14 @@ class TextReview(Reviewing):
         for example in examples:
             tokens = _tokens(example)
             has_text = any(isinstance(part, str | bytes) for part in _parts(example.input).values())
-            yield {"tokens": tokens, "showsInput": has_text or not tokens, "span": example.position}
+            card = {
+                "tokens": tokens,
+                "showsInput": has_text or not tokens,
+                "span": example.position,
+            }
+            # The page searches in the preview.
+            text = " ".join(text for text, *_ in tokens)
+            yield card if card["showsInput"] else {**card, "preview": {"text": text}}
 
 
 def repeated_responses(record: Any) -> pd.Series:

@@ -24,7 +24,7 @@ _COLORS = [
 
 
 class MaskReview(Reviewing):
-    flagged = "the mask"
+    flagged, shows_outputs = "the mask", True
 
     @property
     def named_columns(self) -> list[str]:

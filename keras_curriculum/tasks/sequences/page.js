@@ -24,6 +24,11 @@ Object.assign(task, {
     if (!isBlind) return [`“${tokenAt(example, example.position)}” is tagged `, bold(nameOf(example.given))];
     return example.preview.tokens ? [] : ["tagged ", bold(example.labels.map(nameOf).join(" "))];
   },
+  suggestion(example) {
+    const [[first, label], ...others] = example.suggestion;
+    if (first === example.position && !others.length) return ["looks like ", bold(nameOf(label))];
+    return ["looks like ", bold(example.suggestion.map((pair) => task.correction(pair, example)).join(", "))];
+  },
   correction: ([position, label], example) => `${tokenAt(example, position)}: ${nameOf(label)}`,
   positions: (example) =>
     (example.preview.tokens ? stepsOf(example) : [...Array(example.numSteps).keys()])

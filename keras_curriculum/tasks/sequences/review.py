@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from keras_curriculum.tasks.evidence import Recorded
+from keras_curriculum.tasks.outputs import Observed
 from keras_curriculum.tasks.reviewing import Card, Reviewing, Shown
 
 _MAX_COMPARED = 2000
@@ -15,7 +17,7 @@ _MAX_COMPARED = 2000
 
 class TokenReview(Reviewing):
     label, position, needs_position = "name", "number", True
-    flagged = "a tag"
+    flagged, shows_outputs = "a tag", True
 
     def whole_labels(self, record: Recorded) -> None:
         return None
@@ -28,11 +30,24 @@ class TokenReview(Reviewing):
             if example.target is not None:
                 card["labels"] = _tags(example.target)
                 card["numNames"] = 1 + max(card["labels"], default=0)
+            if example.seen is not None:
+                card["suggestion"] = _corrections(example, example.seen)
             yield card
 
     def cells(self, record: Recorded, examples: Iterable[Shown]) -> Iterable[Card]:
         for example, tokens, first, _ in _aligned(record, examples):
             yield {"token": _token_at(tokens, example.position - first)}
+
+
+def _corrections(example: Shown, seen: Observed) -> list[list[int]]:
+    """The record's worst step, and each where the model gives another tag over half."""
+    chances = softmax(seen.outputs, axis=-1)
+    best = chances.argmax(axis=-1)
+    is_suspect = seen.counted & (best != seen.targets) & (chances.max(axis=-1) > 0.5)
+    found = {int(step): int(best[step]) for step in np.flatnonzero(is_suspect)}
+    if example.position >= 0 and example.suggested != example.given:
+        found[example.position] = int(example.suggested)
+    return [[step, tag] for step, tag in sorted(found.items())]
 
 
 def _aligned(

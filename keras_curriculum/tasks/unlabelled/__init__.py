@@ -5,6 +5,10 @@ from keras_curriculum.tasks.classes.review import ClassReview
 from keras_curriculum.tasks.fields import NUMBER, WHOLE_NUMBER
 
 
+class LabellingReview(ClassReview):
+    ranking = "by how unsure the model is, which stands in for the loss. Label the first ones"
+
+
 class Unlabelled(Task):
     """Only `audit` makes such a record. In place of a loss it holds how unsure the model is.
 
@@ -12,5 +16,5 @@ class Unlabelled(Task):
     """
 
     name = "unlabelled"
-    review = ClassReview()
+    review = LabellingReview()
     fields = {"rival": WHOLE_NUMBER, "confidence": NUMBER}

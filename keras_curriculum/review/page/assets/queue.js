@@ -82,6 +82,7 @@ function groupView(place) {
   const { groups } = view.queue;
   if (!groups || (place > pageStart() && groups[place] === groups[place - 1])) return [];
   const members = view.listed.filter((_, other) => groups[other] === groups[place]);
+  if (!view.queue.needsOneLabel) return element("div", { className: "group" }, `Group of ${members.length} `, button("Select it", () => setSelection(members)));
   const isOpen = isInConflict(members);
   return element("div", { className: isOpen ? "group open" : "group" }, `Group of ${members.length}: ${isOpen ? "the labels still differ" : "✓ settled"}`);
 }

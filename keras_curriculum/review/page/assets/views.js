@@ -112,6 +112,17 @@ function besideView(title, others) {
   return views.length ? [element("h3", {}, title), element("div", { className: "beside" }, views)] : [];
 }
 
+/** The examples that the model finds most alike. Their labels explain its prediction. */
+function neighboursView(example) {
+  const views = (example.neighbours ?? []).map((place) => {
+    const { preview, id, label } = content.neighbours[place];
+    const name = Object.keys(preview).length ? "" : ` id ${id}`;
+    return element("div", { title: `id ${id}` }, previewView(preview), element("small", {}, bold(label), name));
+  });
+  const title = content.hasTrainingSet ? "Nearest training examples" : "Nearest examples";
+  return views.length ? [element("h3", {}, title), element("div", { className: "beside neighbours" }, views)] : [];
+}
+
 function detailViews(example, isBlind, withActions) {
   // Of several labels, even the one that is singled out would give the model's opinion away.
   const compared = [...new Set(task.comparedWith(example))].slice(0, !isBlind ? 3 : content.hasSeveral ? 0 : 1);
@@ -126,6 +137,7 @@ function detailViews(example, isBlind, withActions) {
     element("div", { className: "large" }, task.preview(example, { isBlind, isCard: true })),
     element("div", { className: "quiet" }, `id ${example.id}`),
     labelViews(example, isBlind),
+    isBlind ? [] : neighboursView(example),
     compared.map((label) => besideView(`Trusted examples of “${nameOf(label)}”`, content.trusted[label] ?? [])),
     isBlind ? [] : modelsView(),
   ]

@@ -18,10 +18,12 @@ from keras_curriculum.step.inference import rows_per_pass, run_on_rows
 def read_examples(model: keras.Model, data: Data, batch_size: int, reading: Reading) -> Examples:
     """Reads `data` as `predict` would, where the model's inputs settle what it means."""
     distribution.check_model(model)
+    if isinstance(data, Examples):
+        return data
     if isinstance(data, list | tuple) and data:
         is_flat = is_as_given(reading) and all(hasattr(part, "shape") for part in data)
-        if isinstance(data[0], str) or (is_flat and len(data) == len(_input_ranks(model)) > 1):
-            data = (tuple(data) if is_flat else list(data),)
+        if is_flat and len(data) == len(_input_ranks(model)) > 1:
+            data = (tuple(data),)
     elif is_tf_dataset(data) and is_as_given(reading) and fits_as_batches(model, data):
         from keras_curriculum.data.sources.stream import Stream
 

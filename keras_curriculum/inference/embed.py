@@ -10,18 +10,18 @@ from keras import ops
 from typing_extensions import Unpack
 
 from keras_curriculum.aliases import Data, Fields, Nest, Tensor
-from keras_curriculum.analysis.single_pass import own_inputs
-from keras_curriculum.analysis.whole_pass import (
+from keras_curriculum.data.batches import count_rows, leaves_of, split
+from keras_curriculum.data.reading import Reading
+from keras_curriculum.data.sources.detection import is_tf_dataset
+from keras_curriculum.embeddings.table import Embeddings
+from keras_curriculum.inference.single_pass import own_inputs
+from keras_curriculum.inference.whole_pass import (
     fits_as_batches,
     is_as_given,
     read_examples,
     run_on_all,
     with_progress,
 )
-from keras_curriculum.data.batches import count_rows, leaves_of, split
-from keras_curriculum.data.reading import Reading
-from keras_curriculum.data.sources.detection import is_tf_dataset
-from keras_curriculum.embeddings.table import Embeddings
 from keras_curriculum.step import backends, distribution
 from keras_curriculum.step.hooks.masks import mask_of
 from keras_curriculum.step.hooks.substitution import replaced
