@@ -12,6 +12,11 @@ from benchmarks.workloads import Workload
 
 # The epochs to compare at. Shuffling also runs at the shorter budgets of `SHORTER`.
 BUDGETS = {
+    ("small_fashion", "clean"): (12,),
+    ("small_fashion", "uniform10"): (12,),
+    ("small_fashion_dropout", "uniform05"): (20,),
+    ("small_features", "random1"): (12,),
+    ("music", "clean"): (24,),
     ("features", "clean"): (12,),
     ("features", "aggregate"): (12,),
     ("features", "random1"): (12,),

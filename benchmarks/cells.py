@@ -24,6 +24,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     add("--data", type=Path, default=Path("data"), help="folder with the data sets")
     add("--out", type=Path, default=Path("benchmarks/results"), help="folder for results")
     add("--only", nargs="*", default=["*"], help="patterns of cells to run; none: just report")
+    add("--tuning", action="store_true", help="use seeds 1 to 3, and test on held-out rows")
     return result
 
 
@@ -49,6 +50,8 @@ def run_cells(
     import keras
 
     folder = options.out / name
+    if options.tuning:
+        cells = [cell | {"seed": cell["seed"] - 100} if "seed" in cell else cell for cell in cells]
     folder.mkdir(parents=True, exist_ok=True)
     rows = []
     for cell in cells:

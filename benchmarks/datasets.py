@@ -10,6 +10,7 @@ import pandas as pd
 from PIL import Image
 from sklearn.datasets import load_digits
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
 
 FASHION_PAIRS = np.array([6, 3, 4, 0, 2, 7, 2, 9, 8, 5])
 
@@ -35,11 +36,18 @@ class Split:
     def subset(self, rows: np.ndarray | slice) -> "Split":
         return replace(self, x=self.x[rows], y=self.y[rows], y_true=self.y_true[rows])
 
+    def tested_on(self, rows: np.ndarray | slice) -> "Split":
+        return replace(self, x_test=self.x[rows], y_test=self.y_true[rows])
+
     def with_noise(self, noise: str, seed: int) -> "Split":
-        """Applies `clean`, `uniform<percent>` or `pair<percent>`."""
+        """Applies `clean`, `uniform<percent>`, `pair<percent>` or `taught`."""
         if noise == "clean":
             return self
         rng = np.random.default_rng(seed)
+        if noise == "taught":  # As when a weak model labels the data.
+            seen = len(self.y) - 1 - rng.choice(len(self.y) // 2, 100, replace=False)
+            teacher = LogisticRegression(max_iter=300).fit(self.x[seen], self.y[seen])
+            return replace(self, y=teacher.predict(self.x).astype("int32"))
         wrong = rng.random(len(self.y)) < int(noise[-2:]) / 100
         if noise.startswith("pair"):
             moved = FASHION_PAIRS[self.y]
@@ -84,6 +92,16 @@ def news(folder: Path) -> Split:
     x, x_test = (3 * tfidf.transform(part["text"]).toarray() for part in (train, test))
     y, y_true, y_test = (c.to_numpy("int32") for c in (train["noisy"], train["true"], test["true"]))
     return Split(x, y, y_true, x_test, y_test)
+
+
+@functools.cache
+def music(folder: Path) -> Split:
+    train, test = (pd.read_csv(folder / "music" / f"{part}.csv") for part in ("train", "test"))
+    x, x_test = (part.filter(like="feature").to_numpy("float32") for part in (train, test))
+    mean, std, classes = x.mean(axis=0), x.std(axis=0), np.unique(train["true"])
+    columns = train["noisy"], train["true"], test["true"]
+    y, y_true, y_test = (np.searchsorted(classes, column).astype("int32") for column in columns)
+    return Split((x - mean) / std, y, y_true, (x_test - mean) / std, y_test)
 
 
 @functools.cache

@@ -1,7 +1,7 @@
 """Reviewing labels, with the true labels standing in for the reviewer.
 
-It counts the wrong labels that each order of review finds, trains on the corrections, and checks
-the spot check's interval.
+It counts the wrong labels that a review finds, checks the estimate of those that are left, and
+trains on the decisions.
 """
 
 import argparse
@@ -12,15 +12,17 @@ import pandas as pd
 
 import keras_curriculum as kc
 from benchmarks import cells
-from benchmarks.label_issues import by_cleanlab
 from benchmarks.workloads import Workload
 
-ROUND = 100
-BUDGETS = (500, 1000, 3000)
-NOISE = {"news": "clean", "features": "random1"}
-RANKING_EPOCHS = 8
-BEST_EPOCHS = {"news": 1, "features": 5}  # Shuffling's best budget on the labels as given.
-NUM_CHECKS = 2000
+ROUND, FIRST_EPOCHS, NUM_CHECKS = 25, 8, 2000
+WORKLOADS = {
+    "news": ("news", "clean"),
+    "taught": ("small_fashion", "taught"),
+    "music": ("music", "clean"),
+    "scattered": ("small_fashion", "uniform05"),
+    "features": ("small_features", "random1"),
+}
+FINE_TUNING_EPOCHS, FINE_TUNING_RATE = 5, 5e-4
 
 
 def decide(rows: np.ndarray, given: np.ndarray, true: np.ndarray) -> pd.DataFrame:
@@ -28,39 +30,55 @@ def decide(rows: np.ndarray, given: np.ndarray, true: np.ndarray) -> pd.DataFram
     return pd.DataFrame({"decision": words, "label": true[rows]}, index=rows)
 
 
-def order_of_review(workload: Workload, order: str, seed: int) -> np.ndarray:
+def first_run(options: argparse.Namespace, name: str, seed: int) -> tuple[Workload, kc.Dynamics]:
+    workload = Workload.load(options, *WORKLOADS[name], seed)
+    path = cells.record_path(options, "first_runs", name, seed)
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        workload.fit(FIRST_EPOCHS, "shuffle", seed)[1].dynamics.save(path)
+    return workload, kc.Dynamics.load(path)
+
+
+def reviewed_rows(dynamics: kc.Dynamics, top: int, random: int) -> np.ndarray:
+    """The top suspects of the first ranking, and the start of the spot check."""
+    sample = dynamics.spot_check().ids[:random]
+    return np.union1d(dynamics.label_issues().index[:top], sample).astype(int)
+
+
+def measure_finding(options: argparse.Namespace, name: str, seed: int) -> cells.Cell:
+    workload, dynamics = first_run(options, name, seed)
     given, true = workload.data.y, workload.data.y_true
-    if order == "random":
-        return np.random.default_rng(seed).permutation(len(given))
-    if order == "cleanlab":
-        return np.argsort(-by_cleanlab(workload, BEST_EPOCHS[workload.name], seed)[0])
-    dynamics = workload.fit(RANKING_EPOCHS, "shuffle", seed)[1].dynamics
-    rows = dynamics.label_issues().index.to_numpy()
-    if order == "first":
-        return rows
-    rows = rows[:ROUND]
-    while len(rows) < max(BUDGETS):
-        issues = dynamics.label_issues(decisions=decide(rows, given, true))
-        rows = np.concatenate([rows, issues.index[:ROUND]])
-    return rows
+    wrong, first = given != true, dynamics.label_issues().index.to_numpy()
+    rows = first[:ROUND]
+    while len(rows) < 200:
+        rows = np.r_[rows, dynamics.label_issues(decide(rows, given, true)).index[:ROUND]]
+
+    checked = reviewed_rows(dynamics, 100, 100)
+    outlook = dynamics.outlook(decisions := decide(checked, given, true))
+    left = wrong.sum() - wrong[checked].sum()
+    return {
+        "found_first": wrong[first[:200]].sum(),
+        "found_in_rounds": wrong[rows].sum(),
+        "left": 100 * left / len(wrong),
+        "left_error": 100 * abs(outlook.left - left) / len(wrong),
+        "covered": outlook.interval[0] <= left <= outlook.interval[1],
+        "next_expected": outlook.next_found,
+        "next_found": wrong[dynamics.label_issues(decisions).index[:100]].sum(),
+    }
 
 
-def accuracy_after(workload: Workload, decisions: pd.DataFrame, seed: int) -> float:
-    data, epochs = (workload.data.x, workload.data.y), BEST_EPOCHS[workload.name]
-    curriculum = kc.Curriculum(data, workload.batch_size, decisions=decisions, seed=seed)
+def measure_training(
+    options: argparse.Namespace, name: str, top: int, random: int, epochs: int, arm: str, seed: int
+) -> cells.Cell:
+    workload, dynamics = first_run(options, name, seed)
+    data, rows = workload.data, reviewed_rows(dynamics, top, random)
     keras.utils.set_random_seed(seed)
-    model = workload.build_model(epochs * curriculum.steps_per_epoch)
-    model.fit(curriculum.dataset, epochs=epochs, shuffle=False, verbose=0, callbacks=[curriculum])
-    return 100 * workload.correct(model).mean()
-
-
-def measure_review(options: argparse.Namespace, name: str, order: str, seed: int) -> cells.Cell:
-    workload = Workload.load(options, name, NOISE[name], seed)
-    rows, result = order_of_review(workload, order, seed), {}
-    for budget in (0, *BUDGETS) if order == "first" else BUDGETS:
-        decisions = decide(rows[:budget], workload.data.y, workload.data.y_true)
-        result[f"found_{budget}"] = int((decisions["decision"] == "relabel").sum())
-        result[f"accuracy_{budget}"] = accuracy_after(workload, decisions, seed)
+    model, _ = workload.fit(epochs, arm, seed, decisions=decide(rows, data.y, data.y_true))
+    result = {"accuracy": 100 * workload.correct(model).mean()}
+    if arm == "shuffle":  # A sceptic would go on to train on the reviewed rows alone.
+        model.compile(keras.optimizers.Adam(FINE_TUNING_RATE), model.loss)
+        model.fit(data.x[rows], data.y_true[rows], 32, FINE_TUNING_EPOCHS, verbose=0)
+        result["fine_tuned"] = 100 * workload.correct(model).mean()
     return result
 
 
@@ -81,13 +99,20 @@ def measure_coverage(_: argparse.Namespace, percent: int, size: int) -> cells.Ce
 
 def main() -> None:
     options = cells.parser(__doc__).parse_args()
-    orders = ["first", "reranked", "cleanlab", "random"]
-    grid = cells.grid(name=list(NOISE), order=orders, seed=cells.SEEDS)
-    results = cells.run_cells("review", grid, measure_review, options)
+    results = cells.run_cells(
+        "finding", cells.grid(name=WORKLOADS, seed=cells.SEEDS), measure_finding, options
+    )
     if len(results):
-        found = {f"found_{budget}": 0 for budget in BUDGETS}
-        accuracy = {name: 1 for name in sorted(results, key=len) if name.startswith("accuracy")}
-        cells.show_spread(results, ["name", "order"], found | accuracy)
+        cells.show_spread(results, ["name"], dict.fromkeys(results.columns[2:], 1))
+    arms = {"arm": ["shuffle", "auto"], "seed": cells.SEEDS}
+    grid = [
+        *cells.grid(name=WORKLOADS, top=[100], random=[100, 0], epochs=[12], **arms),
+        *cells.grid(name=["news"], top=[200], random=[100], epochs=[2, 3], **arms),
+    ]
+    results = cells.run_cells("teaching", grid, measure_training, options)
+    if len(results):
+        digits = {name: 1 for name in ("accuracy", "fine_tuned") if name in results}
+        cells.show_spread(results, ["name", "top", "random", "epochs", "arm"], digits)
     grid = cells.grid(percent=[2, 9, 20, 40], size=[20, 50, 100])
     coverage = cells.run_cells("spot_check", grid, measure_coverage, options)
     if len(coverage):

@@ -140,6 +140,7 @@ def measure(options: argparse.Namespace, spoilt: int, arm: str, seed: int) -> ce
 if __name__ == "__main__":
     options = cells.parser(__doc__).parse_args()
     grid = cells.grid(spoilt=[20], arm=["shuffle", "cleanlab", "oracle"], seed=cells.SEEDS)
+    grid += cells.grid(spoilt=[5], arm=["shuffle"], seed=cells.SEEDS)
     done = cells.run_cells("streets", grid, measure, options).to_dict("records")
     results = pd.DataFrame([cell | judged(options, **cell) for cell in done])
     shown = [name for name in results if name not in ("spoilt", "arm", "seed", "seconds")]

@@ -21,7 +21,18 @@ SETTINGS = {
     "adult": (128, 1e-3, (128, 64)),
     "features": (128, 1e-3, (256,)),
     "cifar": (125, 4e-3, ()),
+    "music": (32, 1.5e-3, (256,)),
+    "small_fashion": (64, 1.5e-3, (256,)),
+    "small_fashion_dropout": (64, 1.5e-3, (256,)),
+    "small_features": (128, 1e-3, (256,)),
 }
+# The data set, and how many of its first rows are used.
+SMALL = {
+    "small_fashion": ("fashion", 10_000),
+    "small_fashion_dropout": ("fashion", 10_000),
+    "small_features": ("features", 15_000),
+}
+DROPOUT = {"small_fashion_dropout": 0.3}
 
 
 def convolutional_layers() -> list[keras.Layer]:
@@ -64,10 +75,18 @@ class Workload:
     def load(
         cls, options: argparse.Namespace, name: str, noise: str = "clean", seed: int = 0
     ) -> "Workload":
-        if name in ("cifar", "features"):
-            labels = "original" if noise == "clean" else noise
-            return cls(name, getattr(datasets, name)(options.data, labels))
-        return cls(name, getattr(datasets, name)(options.data).with_noise(noise, seed))
+        source, size = SMALL.get(name, (name, None))
+        if source in ("cifar", "features"):
+            data = getattr(datasets, source)(
+                options.data, "original" if noise == "clean" else noise
+            )
+        else:
+            data = getattr(datasets, source)(options.data).with_noise(noise, seed)
+        if options.tuning:
+            order = np.random.default_rng(0).permutation(np.arange(size or 0, len(data.y)))
+            held_out, rest = np.split(order, [len(order) // 5])
+            data = data.tested_on(held_out).subset(slice(size) if size else np.sort(rest))
+        return cls(name, data.subset(slice(size)))
 
     def subset(self, rows: np.ndarray | slice) -> "Workload":
         return replace(self, data=self.data.subset(rows))
@@ -84,6 +103,7 @@ class Workload:
         """The rate decays to zero over `total_steps`, or is constant without them."""
         _, rate, widths = SETTINGS[self.name]
         stack = [layers.Dense(width, activation="relu") for width in widths]
+        stack += [layers.Dropout(DROPOUT[self.name])] if self.name in DROPOUT else []
         schedule = total_steps and keras.optimizers.schedules.CosineDecay(rate, total_steps)
         return compiled(
             [*(stack or convolutional_layers()), layers.Dense(self.data.num_classes)],
@@ -105,10 +125,12 @@ class Workload:
         model.fit(self.data.x, self.data.y, self.batch_size, epochs, verbose=0)
         return model
 
-    def fit(self, epochs: int, policy: Any, seed: int, steps: int | None = None) -> tuple[Any, Any]:
-        """Returns the trained model and its curriculum."""
-        data = (self.data.x, self.data.y)
-        curriculum = kc.Curriculum(data, self.batch_size, policy, steps_per_epoch=steps, seed=seed)
+    def fit(
+        self, epochs: int, policy: Any, seed: int, steps: int | None = None, **options: Any
+    ) -> tuple[Any, Any]:
+        """Returns the trained model and its curriculum, which takes the `options`."""
+        data, options = (self.data.x, self.data.y), options | {"steps_per_epoch": steps}
+        curriculum = kc.Curriculum(data, self.batch_size, policy, seed=seed, **options)
         model = self.build_model(epochs * curriculum.steps_per_epoch)
         model.fit(
             curriculum.dataset, epochs=epochs, shuffle=False, verbose=0, callbacks=[curriculum]

@@ -17,6 +17,7 @@ from keras_curriculum.record.record import Record
 from keras_curriculum.review import findings, spreadsheet
 from keras_curriculum.review.decisions import DecisionsLike
 from keras_curriculum.review.decisions.spot_check import SIZE, SpotCheck
+from keras_curriculum.review.outlook import Outlook
 from keras_curriculum.review.review import Review
 
 
@@ -104,6 +105,23 @@ class Dynamics(Record):
             5 of 100 random labels were wrong, so about 5% of all are (95% interval: 2% to 11%).
         """
         return Review(self, class_names, decisions).spot_check(check_count("size", size), seed)
+
+    def outlook(
+        self, decisions: DecisionsLike, class_names: Sequence[str] | None = None
+    ) -> Outlook:
+        """How many wrong labels a review has left, and what its next 100 decisions should find.
+
+        Args:
+            decisions: The review so far. It takes about 20 random examples, such as the page
+                mixes into its suspects.
+            class_names: A name for each class, if `decisions` uses names that the run lacks.
+
+        Example:
+            ```python
+            print(dynamics.outlook("decisions.csv"))
+            ```
+        """
+        return Review(self, class_names, decisions).outlook
 
     def export_issues(
         self,

@@ -10,6 +10,7 @@ from keras_curriculum.policies.drawing import draw, draw_at_rates
 from keras_curriculum.trust.hidden_class import HiddenClass
 from keras_curriculum.trust.model import Trust, has_verdicts
 from keras_curriculum.trust.onset import Onset
+from keras_curriculum.trust.teaching import WIDTH, Teaching
 
 Stage = Callable[[Context, Plan], None]
 
@@ -18,17 +19,20 @@ _SMOOTHED_EPOCHS = 2
 _FOCUS_ENDS = 8
 _MAX_ERRORS_TO_FOCUS = 0.2  # Relative to the errors of guessing.
 _BASE_RATE, _MAX_RATE = 0.25, 4.0
-_WARINESS = 1.0  # In log odds: to learn a wrong label costs more than to miss a right one.
+_WARINESS = 0.5  # In log odds: to learn a wrong label costs more than to miss a right one.
+_CERTAINTY = 0.4  # 1 leaves out as many labels as are wrong, and 0 as many as are contradicted.
+_REVIEW_SHARE, _REVIEW_WEIGHTS = 0.6, (2, 30)
 
 
 class Auto(Policy):
     """Weights each label by the probability that it is right, once wrong ones are being memorized.
 
     While the labels look clean, it draws the examples that are not yet learned more often. It
-    logs `estimated_noise` and `left_out`, as shares of the examples. docs/auto.md explains it.
+    logs `estimated_noise` and `left_out`, as shares of the examples. With `Curriculum`'s
+    `decisions`, it trains the other rows on what the review implies. docs/auto.md explains it.
 
     Args:
-        leave_out: Whether to take the weight off suspect labels.
+        leave_out: Whether to act on suspect labels, by their weights or their targets.
         focus: Whether a classifier on clean labels draws its hard examples more often.
 
     Example:
@@ -46,21 +50,57 @@ class Auto(Policy):
         """A shuffled epoch, which each stage in turn may change."""
         rows = draw(np.arange(context.num_examples), context.size, context.rng)
         plan = Plan(rows, logs={"estimated_noise": np.nan, "left_out": 0.0})
+        if context.dynamics.run.decisions is not None:
+            # With equal seeds the spot check's rows would come first, and meet an untrained model.
+            context.rng.shuffle(plan.rows)
+            plan.logs["retargeted"] = 0.0
         for stage in self._stages(context):
             stage(context, plan)
         return plan
 
     def _stages(self, context: Context) -> list[Stage]:
         record = context.dynamics
-        if record.num_epochs == 0:
-            return [_hold_out_first_witnesses] * self.leave_out
-        if record.num_epochs < _FIRST_VERDICT or not has_verdicts(record):
+        if record.num_epochs and not has_verdicts(record):
             return []
+        teaching = record.running(Teaching)
+        if self.leave_out and teaching.classes is not None:
+            return [_teach]
+        has_time = 2 * (context.epoch + 1) <= context.epochs  # The corrections get the later half.
+        is_waiting = self.leave_out and teaching.is_waiting and has_time
+        waiting: list[Stage] = [_undo_corrections] if is_waiting else []
+        if record.num_epochs == 0:
+            return [_hold_out_first_witnesses, *waiting] if self.leave_out else []
+        if record.num_epochs < _FIRST_VERDICT or waiting:
+            return waiting
         onset = record.running(Onset)  # It comes first, as it takes trust through each epoch.
         if not record.running(Trust).shows_noise:
             return [_log_noise, *[_focus] * self.focus]
         acting = [_hold_out_flagged_witnesses] if onset.epoch is None else [_leave_out, _smooth]
         return [_log_noise, *acting * self.leave_out]
+
+
+def _undo_corrections(context: Context, plan: Plan) -> None:
+    """For the first epochs, so that the reviewed rows can speak for the others."""
+    if context.labels is not None:
+        labels = context.labels.clip(0).astype("int32")
+        rows, originals = context.dynamics.running(Teaching).reviewed.corrections
+        labels[rows] = originals
+        # As wide as the later targets, or the step would be compiled once more.
+        shares = np.broadcast_to(np.eye(WIDTH, dtype="float32")[0], (context.size, WIDTH))
+        plan.targets = Targets(np.tile(labels.take(plan.rows)[:, None], WIDTH), shares)
+
+
+def _teach(context: Context, plan: Plan) -> None:
+    """Trains each row on its likely true classes. Sure rows weigh more, and reviewed ones most."""
+    teaching = context.dynamics.running(Teaching)
+    classes, shares, reviewed = teaching.classes, teaching.shares, teaching.reviewed.rows
+    assert classes is not None and shares is not None
+    weights = np.square(shares.max(axis=1))
+    weights[reviewed] = np.clip(_REVIEW_SHARE * len(weights) / len(reviewed), *_REVIEW_WEIGHTS)
+    _weigh(plan, weights)
+    plan.targets = Targets(classes.take(plan.rows, axis=0), shares.take(plan.rows, axis=0))
+    plan.logs["estimated_noise"] = 1 - float(shares[:, 0].mean())
+    plan.logs["retargeted"] = float(np.mean(shares[:, 0] < 0.5))
 
 
 def _log_noise(context: Context, plan: Plan) -> None:
@@ -98,7 +138,16 @@ def _leave_out(context: Context, plan: Plan) -> None:
 
     It still passes through the step, so it is scored and can win trust back.
     """
-    score = np.nan_to_num(context.dynamics.running(Trust).score, nan=-np.inf) + _WARINESS
+    record = context.dynamics
+    trust, onset = record.running(Trust), record.running(Onset)
+    score = np.nan_to_num(trust.score, nan=-np.inf)
+    wariness = _WARINESS
+    if onset.memorizes_at_once and (mistakes := onset.mistakes):
+        # Such a model gains little from hard examples, and learns every wrong label that is kept.
+        share = mistakes.share**_CERTAINTY * mistakes.contradicted ** (1 - _CERTAINTY)
+        wariness = max(wariness, -np.nanquantile(trust.score[trust.sample], 1 - share))
+    score += np.float32(wariness)
+    score[record.running(Teaching).reviewed.rows] = -np.inf
     _weigh(plan, np.where(score > 0, np.float32(0), expit(-score)))
     plan.logs["left_out"] = float(np.mean(score > 0))
 

@@ -47,8 +47,11 @@ def about_true_share(review: Review, offers_spot_check: bool = True) -> list[str
     if not review.has_verdicts:
         return []
     check = review.spot_check()
-    if check.checked >= check.minimum:
-        return [f"Your spot check: {check}"]
+    found = [f"Your spot check: {check}"] * (check.checked >= check.minimum)
+    if review.lessons and not np.isnan(review.outlook.left):
+        found.append(str(review.outlook))
+    if found:
+        return found
     caution = (
         "That is not the share of wrong labels: a model learns mistakes that are made "
         "consistently, and flags some labels that are merely hard."

@@ -19,9 +19,11 @@ from keras_curriculum.review.decisions.entries import Vocabulary
 from keras_curriculum.review.decisions.keys import Key, Origin
 from keras_curriculum.review.decisions.reading import Ledger, by_row, read_ledger
 from keras_curriculum.review.decisions.table import Legend, legend_of, read_sheets
-from keras_curriculum.review.reranking import rerank
+from keras_curriculum.review.outlook import Outlook, outlook
+from keras_curriculum.review.reranking import lessons_of, rerank
 from keras_curriculum.tasks.reviewing import WHOLE, Shown
 from keras_curriculum.trust import label_issues
+from keras_curriculum.trust.lessons import Lessons
 
 
 class Review:
@@ -118,7 +120,19 @@ class Review:
         """The same, ranked again if there are decisions."""
         if self.decisions is None:
             return self.verdicts
-        return rerank(self.record, self.verdicts, self.decisions)
+        return rerank(self.record, self.verdicts, self.decisions, self.lessons)
+
+    @cached_property
+    def lessons(self) -> Lessons | None:
+        if self.decisions is None:
+            return None
+        return lessons_of(self.record, self.decisions, self.trained)
+
+    @cached_property
+    def outlook(self) -> Outlook:
+        issues, ids = self.issues, self.record.ids
+        is_open = issues["score"].notna() & (issues.get("decision", "") == "")
+        return outlook(ids.get_indexer(issues.index[is_open]), self.lessons)
 
     @cached_property
     def suggestions(self) -> pd.Series:

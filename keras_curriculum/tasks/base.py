@@ -57,7 +57,10 @@ class Task:
         raise NotImplementedError
 
     def kinds_of_mistake(self, case: Evidence) -> list[np.ndarray]:
-        """Ways to group the examples, as a number for each. Decisions show which groups err."""
+        """Ways to group the examples, as a number for each. Decisions show which groups err.
+
+        An array may have a second row: the group whose mistakes speak for an example's label.
+        """
         return []
 
     def may_leave_out(self, flagged: Evidence) -> bool:

@@ -1,6 +1,6 @@
 """What one epoch says about each label, in the same terms for every task."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -46,6 +46,20 @@ class Evidence:
 
     def observed(self) -> "Evidence":
         return self.take(~np.isnan(self.suspicion))
+
+    def mean_with(self, later: "Evidence") -> "Evidence":
+        """Of two epochs of one class per example. The later names the rival, where it saw one."""
+
+        def mean(a: Any, b: Any) -> np.ndarray:
+            return np.where(np.isnan(a), b, np.where(np.isnan(b), a, (a + b) / 2))
+
+        assert self.suggested is not None and later.suggested is not None
+        return replace(
+            later,
+            suspicion=mean(self.suspicion, later.suspicion),
+            suggested=np.where(np.isnan(later.suspicion), self.suggested, later.suggested),
+            other_classes=mean(self.other_classes, later.other_classes),
+        )
 
 
 def sample_rows(size: int, most: int) -> np.ndarray:

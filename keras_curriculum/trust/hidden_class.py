@@ -4,8 +4,6 @@ Bayes's rule needs the model's odds, sharpened, and the rates of mistakes. Memor
 mistakes, so their number comes from the early epochs, and their order from all.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import optimize, special
 
@@ -25,7 +23,7 @@ _CHUNK = 2**17  # Rows at a time, which stay in the cache.
 class HiddenClass:
     """The judge of a classifier's labels."""
 
-    noisy_share = 0.015
+    noisy_share = 0.01
 
     def __init__(self) -> None:
         self._num_classes, self._most_agreed, self._next_fit = 2, 0.0, 0
@@ -52,7 +50,7 @@ class HiddenClass:
         # clearest two win: in earlier ones the model is weak, and later it has memorized.
         agreed = _agreement(seen)
         if before is not None and _agreement(before) > agreed / 2:
-            seen, agreed = _mean(before, seen), min(agreed, _agreement(before))
+            seen, agreed = before.mean_with(seen), min(agreed, _agreement(before))
         likelihood = self._likelihood(seen)
         slips = Slips() if likelihood is None else likelihood.slips(most=1 - agreed)
         if self._next_fit <= 1 or slips.gain > self._slips.gain:
@@ -159,20 +157,3 @@ def _spare_unlearned(
 
 def _agreement(seen: Evidence) -> float:
     return np.count_nonzero(seen.suspicion <= 0) / np.count_nonzero(~np.isnan(seen.suspicion))
-
-
-def _mean(first: Evidence, second: Evidence) -> Evidence:
-    """Of an example that only one of them observed, that one's."""
-
-    def mean(a: np.ndarray | None, b: np.ndarray | None) -> np.ndarray:
-        assert a is not None and b is not None
-        return np.where(np.isnan(a), b, np.where(np.isnan(b), a, (a + b) / 2))
-
-    assert first.suggested is not None and second.suggested is not None
-    suggested = np.where(np.isnan(second.suspicion), first.suggested, second.suggested)
-    return replace(
-        second,
-        suspicion=mean(first.suspicion, second.suspicion),
-        suggested=suggested,
-        other_classes=mean(first.other_classes, second.other_classes),
-    )

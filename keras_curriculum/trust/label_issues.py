@@ -20,13 +20,6 @@ def can_judge(record: Record) -> bool:
     return has_verdicts(record) and record.running(Trust).can_judge
 
 
-def rivals(record: Record) -> np.ndarray:
-    """By row, what the model would put in the label's place, also where it agrees with it."""
-    suggested = record.running(Trust).case.suggested
-    assert suggested is not None
-    return suggested
-
-
 def _verdicts(record: Record) -> dict[str, np.ndarray]:
     trust = record.running(Trust)
     case, score = trust.case, trust.score

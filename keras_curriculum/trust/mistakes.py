@@ -12,7 +12,7 @@ from keras_curriculum.trust.confusions import Predictions
 # No run can tell mistakes on unclear examples from the model's own errors. These four are an
 # allowance for them, set on human mistakes in CIFAR-10N.
 _OWN_ERRORS_WHEN_SURE = 0.135
-_GROWTH_WHEN_UNSURE = 3
+_GROWTH_WHEN_UNSURE = 4
 _MOST_HIDDEN = 1.5
 _MOST_OWN_ERRORS = 0.2
 

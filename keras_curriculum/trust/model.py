@@ -25,7 +25,7 @@ class Trust:
 
     def __init__(self, record: Record) -> None:
         self._task = record.task
-        self._sample = np.arange(0)
+        self.sample = np.arange(0)
         self._memory: Memory | None = None
         self.judge: HiddenClass | Tail | None = None
         self._is_biased = False
@@ -41,16 +41,16 @@ class Trust:
         )
         self._memory = self._memory or Memory(seen)
         if self.judge is None:
-            self._sample = sample_rows(self._size, sample_size(record.labels))
-        some = seen.take(self._sample)
+            self.sample = sample_rows(self._size, sample_size(record.labels))
+        some = seen.take(self.sample)
         if np.isnan(some.suspicion).all():
             return
         judge = self.judge = self.judge or self._judge_for(seen)
         strength, self._score = judge.strength(some), None
         self._memory.add(seen, say_of(strength, epoch))
         if not self._is_biased and (strength or epoch == 0):
-            judge.learn(epoch, some, self.case.take(self._sample))
-        self._is_biased = self._is_biased or _neglects_suspects(record, epoch, self._sample, some)
+            judge.learn(epoch, some, self.case.take(self.sample))
+        self._is_biased = self._is_biased or _neglects_suspects(record, epoch, self.sample, some)
 
     def _judge_for(self, seen: Evidence) -> HiddenClass | Tail:
         if seen.other_classes is None:
@@ -69,7 +69,7 @@ class Trust:
         if self.judge is None:
             return np.full(self._size, np.nan, "float32")
         if self._score is None:
-            self._score = self.judge.score(self.case, self._sample)
+            self._score = self.judge.score(self.case, self.sample)
         return self._score
 
     @property
@@ -87,7 +87,7 @@ class Trust:
         """The share of wrong labels that the run shows; NaN if it cannot tell."""
         if not self.can_judge:
             return np.nan
-        return float(np.nanmean(special.expit(self.score[self._sample])))
+        return float(np.nanmean(special.expit(self.score[self.sample])))
 
     @property
     def shows_noise(self) -> bool:
@@ -97,10 +97,12 @@ class Trust:
 
 
 def _neglects_suspects(record: Record, epoch: int, rows: np.ndarray, seen: Evidence) -> bool:
-    """Whether an epoch trained far less on the most suspect fiftieth than on the rest.
+    """Whether an epoch trained on other targets, or far less on the suspects than on the rest.
 
     The model then turns against those labels, right or wrong, and later epochs overstate the noise.
     """
+    if record.epochs[epoch].logs.get("retargeted", 0) > 0:
+        return True
     effort = record.values("weight", epoch)[rows] * record.values("counts", epoch)[rows]
     is_seen = ~np.isnan(seen.suspicion)
     effort, suspicion = effort[is_seen], seen.suspicion[is_seen]

@@ -11,6 +11,7 @@ from keras_curriculum.record.record import Record
 from keras_curriculum.trust.hidden_class import HiddenClass
 from keras_curriculum.trust.mistakes import Mistakes
 from keras_curriculum.trust.model import Trust
+from keras_curriculum.trust.teaching import Reviewed
 
 _LEAST_GAP, _LEAST_FALL = 0.08, 0.01  # Shares of the loss.
 _STANDARD_ERRORS = 2.5
@@ -57,7 +58,8 @@ class Onset:
             self.epoch = epoch + 1
             self.mistakes = trust.judge.mistakes if isinstance(trust.judge, HiddenClass) else None
         elif not len(self.watched):
-            self._watch(np.flatnonzero(trust.verdicts), epoch + 1)
+            flagged = np.flatnonzero(trust.verdicts)
+            self._watch(np.setdiff1d(flagged, Reviewed.of(record).rows), epoch + 1)
 
     def _is_memorizing(self, record: Record, epoch: int) -> bool:
         """Whether the flagged labels that are trained on have pulled ahead of those held out."""

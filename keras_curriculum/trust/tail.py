@@ -33,7 +33,8 @@ class Mixture(NamedTuple):
     def log_odds(self, excess: np.ndarray) -> np.ndarray:
         # Far below the heap its density means nothing, and only the order is kept.
         logs = np.log(np.maximum(excess, self.scale) / self.scale)
-        heap = -np.square((logs - self.centre) / self.width) / 2 - logs
+        # Its upper tail is heavy, as a blatant mistake can be of any size.
+        heap = -np.square(np.minimum((logs - self.centre) / self.width, 2)) / 2 - logs
         constant = special.logit(self.share) - np.log(self.width * np.sqrt(2 * np.pi))
         return heap + excess / self.scale + float(constant)
 

@@ -102,7 +102,7 @@ def test_once_the_model_memorizes_labels_are_weighted_by_their_score(classes):
     plan, issues = plan_after(logits, y), recorded(logits, y).label_issues()
     assert_array_equal(np.sort(plan.rows), np.arange(6000))
     assert plan.rescore is None
-    trust = (expit(-issues["score"] - 1) * (issues["score"] < -1)).sort_index()
+    trust = (expit(-issues["score"] - 0.5) * (issues["score"] < -0.5)).sort_index()
     assert_allclose(weights_by_row(plan), trust / trust.mean(), atol=1e-5)
     assert np.average(y != true, weights=weights_by_row(plan)) < 0.01
     assert_allclose(list(plan.logs.values()), 0.2, atol=0.03)

@@ -135,3 +135,15 @@ def test_a_doubtful_tag_is_more_suspect_where_wrong_tags_are_common():
     noisy[100:160, 3] = (tags[100:160, 3] + 1) % 5
     alone, among_many = (issues_of(tasks.Sequences(), [logits] * 2, t) for t in (tags, noisy))
     assert among_many["score"][0] > alone["score"][0] + 2
+
+
+@pytest.mark.parametrize("share", [0.002, 0.05, 0.25])
+@pytest.mark.parametrize("distance", [30, 1e3, 1e6])
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_blatant_targets_are_flagged_however_many_and_far(share, distance, outputs):
+    rng = np.random.default_rng(0)
+    truth, is_far = 3 * rng.normal(size=(2000, outputs)), rng.random(2000) < share
+    targets = truth + rng.normal(size=truth.shape)
+    targets[:, 0] += is_far * distance * rng.choice([-1, 1], 2000) * rng.uniform(1, 2, 2000)
+    issues = issues_of(tasks.Regression(), [truth] * 3, targets)
+    assert issues["is_issue"][is_far].all() and issues["is_issue"][~is_far].mean() < 0.003

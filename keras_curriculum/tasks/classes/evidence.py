@@ -109,4 +109,6 @@ def _bradley_terry(seen: Evidence, weights: np.ndarray, num_classes: int) -> np.
 
 def class_kinds(case: Evidence) -> list[np.ndarray]:
     assert case.given is not None and case.suggested is not None
-    return [case.given, case.suggested, pairs(case.given, case.suggested)]
+    # If one class often takes another's examples, the other seldom takes its.
+    both = np.stack([case.given, case.suggested])
+    return [case.given, both, pairs(both, both[::-1])]

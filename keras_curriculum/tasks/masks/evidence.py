@@ -5,7 +5,6 @@ import numpy as np
 from keras_curriculum.tasks.evidence import Evidence, Recorded, pairs
 
 _LEAST_EXCESS = 0.01  # A hundredth of the image, with a lead of 1. Edges alone give that much.
-_BLATANT = 8
 
 
 def read_masks(record: Recorded, epoch: int) -> Evidence:
@@ -24,7 +23,4 @@ def read_masks(record: Recorded, epoch: int) -> Evidence:
     relative = excess / usual[kinds]
     worst = np.arange(len(excess)), np.nan_to_num(relative).argmax(axis=1)
     places = {name: record.values(name, epoch)[worst] for name in ("row", "column")}
-    size = np.linalg.norm(relative, axis=1)
-    # Beyond a blatant mistake, a larger one says little more.
-    suspicion = np.minimum(size, _BLATANT) + np.log(np.maximum(size / _BLATANT, 1))
-    return Evidence(suspicion, given[worst], rival[worst], places)
+    return Evidence(np.linalg.norm(relative, axis=1), given[worst], rival[worst], places)

@@ -17,17 +17,21 @@ _LOSSES = ("error", "huber", "logcosh", "poisson")
 def _in_own_scale(errors: Tensor, counted: Tensor, ops: Ops) -> Tensor:
     """The size of each error among its output's; -1 where it is not counted.
 
-    Square roots keep one huge error from setting the scale, and cost far less than medians. The
-    centre is not 0 under a quantile loss.
+    A trimmed mean of square roots keeps huge errors from setting the scale, and costs far less
+    than a median. The centre is not 0 under a quantile loss.
     """
     errors = ops.where(counted, errors, 0.0)
     if errors.shape[1] == 1:
         return errors
     used = ops.where(counted, ops.ones_like(errors), 0.0)
 
+    def mean(values: Tensor, weights: Tensor) -> Tensor:
+        return ops.sum(weights * values, axis=0) / (ops.sum(weights, axis=0) + 1e-15)
+
     def scale(values: Tensor) -> Tensor:
-        roots = ops.sum(used * ops.sqrt(ops.abs(values)), axis=0)
-        return ops.square(roots / (ops.sum(used, axis=0) + 1e-15)) + 1e-15
+        roots = ops.sqrt(ops.abs(values))
+        usual = ops.where(roots <= 2 * mean(roots, used), used, 0.0)
+        return ops.square(mean(roots, usual)) + 1e-15
 
     weights = used / (1 + ops.abs(errors) / scale(errors))
     # One made-up error of 0 keeps the centre of a tiny batch off its own examples.
