@@ -1,6 +1,6 @@
 """Transfer learning from a folder of images, in two phases with early stopping. Needs keras-hub.
 
-It is plain Keras but for the lines marked "kc" and the end, which names the files with suspect
+It is plain Keras but for the lines marked "kc" and the end, whose two pages show the suspect
 labels, the validation files that leak, and the files that do not belong.
 """
 
@@ -49,15 +49,11 @@ model.compile(keras.optimizers.Adam(1e-5), "sparse_categorical_crossentropy", me
 model.fit(train_ds, epochs=options.epochs, validation_data=val_ds, callbacks=callbacks)
 
 # The record holds both phases. Its ids are file paths, so the page finds the images by itself.
+# With the model, the page also lists near duplicates and outliers.
 print(recorder.dynamics.label_issues().head(10).to_string())
-print("Review:", recorder.dynamics.report("runs/transfer.html"))
+print("Review:", recorder.dynamics.report("runs/transfer.html", model=model))
 
-# The trained model also judges the validation set, and compares the images themselves.
-val_files = kc.sources.ImageFolder(options.folder, subset="validation", **loading)
-print("Review:", kc.audit(model, val_files).report("runs/validation.html"))
-train, val = kc.embed(model, train_files), kc.embed(model, val_files)
-leaks, outliers = val.near_duplicates(train).query("is_duplicate"), train.outliers()
-print(f"{len(leaks)} validation images have a near duplicate in the training set.")
-print(leaks.nsmallest(10, "distance").to_string())
-print(f"{outliers['is_outlier'].sum()} training images are outliers. The strangest:")
-print(outliers.nlargest(10, "score").to_string())
+# The trained model also judges the validation set. That page lists the files that leak, and shows
+# each file's nearest training images.
+validation = kc.audit(model, kc.sources.ImageFolder(options.folder, subset="validation", **loading))
+print("Review:", validation.report("runs/validation.html", model=model, training_data=train_files))
