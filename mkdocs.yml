@@ -8,23 +8,14 @@ theme:
 nav:
   - Home: README.md
   - tour.md
-  - recording.md
-  - review.md
-  - data.md
-  - scores.md
-  - label-issues.md
-  - embeddings.md
-  - auto.md
-  - policies.md
-  - which-policy.md
-  - highway.md
-  - benchmarks.md
-  - studies.md
-  - faq.md
-  - api.md
-  - format.md
-  - architecture.md
-  - CHANGELOG.md
+  - Record a run: [recording.md, data.md, scores.md]
+  - Find and fix labels: [label-issues.md, review.md, masks-and-text.md]
+  - Check a data set: [embeddings.md]
+  - Choose what to train on: [which-policy.md, auto.md, policies.md]
+  - Watch and prune gates: [highway.md]
+  - See the evidence: [benchmarks.md, studies.md]
+  - Look up: [faq.md, api.md, format.md, CHANGELOG.md]
+  - Contribute: [architecture.md]
 hooks:
   - .ci/mkdocs_hooks.py
 validation:
