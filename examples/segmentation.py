@@ -17,6 +17,7 @@ import keras_curriculum as kc
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path)
 parser.add_argument("--void", type=int, default=255, help="the class of unlabelled pixels")
+parser.add_argument("--class-names", nargs="+", help="in the order of their numbers")
 parser.add_argument("--decisions", help="the file that the review page has saved")
 parser.add_argument("--epochs", type=int, default=12)
 options = parser.parse_args()
@@ -48,4 +49,4 @@ dynamics = curriculum.dynamics
 print(f"Trained on {dynamics.num_examples} masks. The most suspect:")
 print(dynamics.label_issues().head(10).to_string())
 dynamics.export_issues("runs/masks.csv")
-print("Review:", dynamics.report("runs/masks.html", data=(x, y), model=model))
+print("Review:", dynamics.report("runs/masks.html", (x, y), options.class_names, model=model))

@@ -49,8 +49,9 @@ class Dynamics(Record):
 
         Returns:
             The columns `given_label`, `suggested_label`, `score` (higher is more suspect) and
-            `is_issue`; `position` if an example has several labels; and `decision` if
-            there are decisions. Where only the loss is recorded, the score is the mean loss,
+            `is_issue`; `position` if an example has several labels, or `row` and `column` for
+            masks; and `decision` if there are decisions.
+            Where only the loss is recorded, the score is the mean loss,
             which stands in a column `mean_loss` as well, and there is no verdict.
 
         Example:

@@ -1,1 +1,1 @@
-"""Wires sources, policies, the tap and the record into `fit`."""
+"""Wires sources, policies, the step and the record into `fit`."""

@@ -51,7 +51,8 @@ class DynamicsBoard(Board):
     _suspects_due, _suspects_step = 0.0, -1
 
     def write_epoch(self, dynamics: Record, step: int) -> None:
-        if (started := time.monotonic()) >= self._suspects_due:
+        # The first epochs change the ranking most.
+        if (started := time.monotonic()) >= self._suspects_due or dynamics.num_epochs <= 3:
             self._write_suspects(dynamics, step)
             self._suspects_due = started + (time.monotonic() - started) / _SHARE_OF_TIME
         counts, labels = dynamics.values("counts", -1), dynamics.labels
@@ -73,7 +74,9 @@ class DynamicsBoard(Board):
         self._suspects_step = step
         review = Review(dynamics)
         suspects = spreadsheet.readable(review, review.issues.head(20)).reset_index()
-        cells = [[_as_text(value) for value in row] for row in suspects.round(3).to_numpy(object)]
+        for name in suspects.iloc[:, 1:].select_dtypes("floating"):
+            suspects[name] = suspects[name].map("{:.4g}".format)
+        cells = [[_as_text(value) for value in row] for row in suspects.to_numpy(object)]
         lines = [list(suspects.columns), ["---"] * suspects.shape[1], *cells]
         with self.at(step):
             tf.summary.text("top_suspects", "\n".join(" | ".join(line) for line in lines))

@@ -53,8 +53,8 @@ def about_true_share(review: Review, offers_spot_check: bool = True) -> list[str
     if found:
         return found
     caution = (
-        "That is not the share of wrong labels: a model learns mistakes that are made "
-        "consistently, and flags some labels that are merely hard."
+        "More labels may be wrong than are flagged: a model learns mistakes that are made "
+        "consistently."
     )
     return [f"{caution} {check}" if offers_spot_check else caution]
 
@@ -106,10 +106,13 @@ def about_learning(review: Review, scores: pd.DataFrame) -> list[str]:
         correctness = scores["correctness"]
         always, never = (int((correctness == value).sum()) for value in (1, 0))
         forgotten = int((scores["forgetting_events"] > 0).sum())
-        findings += [
-            f"{_count(always, record)} were always predicted as labelled; {never:,} never.",
-            f"{_count(forgotten, record)} were learned and then forgotten at least once.",
-        ]
+        if record.num_epochs == 1:
+            findings.append(f"{_count(always, record)} were predicted as labelled.")
+        else:
+            findings += [
+                f"{_count(always, record)} were always predicted as labelled; {never:,} never.",
+                f"{_count(forgotten, record)} were learned and then forgotten at least once.",
+            ]
         by_class = correctness.groupby(record.labels).mean().drop(-1, errors="ignore").dropna()
         if len(by_class) > 1:
             findings.append(

@@ -1,7 +1,7 @@
 """What the page, the spreadsheet and the command line all show: a record and its decisions."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -164,6 +164,12 @@ class Review:
             found[n] = targets.corrected(one, row, decisions, self.rules)[0]
         return found
 
+    @cached_property
+    def word_of(self) -> Callable[[int], str]:
+        """As `name_of`, or else by the vocabulary of the report's model."""
+        words = None if self.class_names or not self.model_view else self.model_view.vocabulary()
+        return class_namer(self.record, words) if words else self.name_of
+
     def shown(self, data: Data, rows: Rows, sides: Sequence[int] | None = None) -> Iterator[Shown]:
         """Rising rows of the record, one at a time. `sides` asks for previews of these sizes."""
         ids = self.record.ids[rows]
@@ -175,8 +181,7 @@ class Review:
         name_of = self.name_of
         if self.model_view and self.rules.shows_outputs and sides:
             outputs = self.model_view.outputs(rows, self.task)
-            if not self.class_names and (words := self.model_view.vocabulary()):
-                name_of = class_namer(self.record, words)
+            name_of = self.word_of
         for n, (value, output) in enumerate(
             zip(inputs.fetch(self.record, data, rows), outputs, strict=False)
         ):

@@ -32,6 +32,7 @@ class Queue:
         is_blind: Whether the model's opinion is hidden.
         groups: For each row, a number that it shares with the neighbours that it belongs with.
         needs_one_label: Whether a group is settled only once its labels agree.
+        random: Those of `rows` that were drawn at random. They are shown without the opinion.
     """
 
     title: str
@@ -41,6 +42,7 @@ class Queue:
     is_blind: bool = False
     groups: np.ndarray | None = None
     needs_one_label: bool = False
+    random: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,10 @@ class Reviewing:
         if "given_label" not in self.named_columns:
             return ""
         return f"{name_of(int(given))} → {name_of(int(suggested))}"
+
+    def readable_input(self, value: Any, name_of: Callable[[int], str]) -> Any:
+        """What to show of an example that has no card of its own, such as a neighbour."""
+        return value
 
     def cards(self, record: Recorded, examples: Iterable[Shown]) -> Iterable[Card]:
         """For each example, values that JSON can hold, which add to or replace the page's own.

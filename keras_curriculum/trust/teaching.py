@@ -100,7 +100,9 @@ class Teaching:
         kinds, odds = record.task.kinds_of_mistake(seen), seen.suspicion + _PRIOR_LOG_ODDS
         # Another run chose the suspects, so some of them look random to this one.
         least_random = max(LEAST_RANDOM, len(reviewed.rows) / 5)
-        lessons = Lessons(odds, [odds], kinds, reviewed.rows[known], reviewed.is_wrong[known], least_random)
+        lessons = Lessons(
+            odds, [odds], kinds, reviewed.rows[known], reviewed.is_wrong[known], least_random
+        )
         chance = np.nan_to_num(special.expit(lessons.score))[:, None]
         chance[reviewed.rows] = 0
         wrong = reviewed.is_wrong & known

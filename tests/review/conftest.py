@@ -11,6 +11,12 @@ def without_plots(monkeypatch):
     monkeypatch.setattr("keras_curriculum.review.page.report._figures", lambda *_: [])
 
 
+@pytest.fixture
+def only_suspects(monkeypatch):
+    """The first queue is then the ranking itself, without random examples."""
+    monkeypatch.setattr("keras_curriculum.review.page.queues.with_random", lambda _, queue: queue)
+
+
 @pytest.fixture(scope="module")
 def browser():
     playwright = pytest.importorskip("playwright.sync_api")

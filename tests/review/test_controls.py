@@ -19,6 +19,7 @@ from tests.review.pages import (
 pytestmark = pytest.mark.usefixtures("without_plots")
 
 
+@pytest.mark.usefixtures("only_suspects")
 def test_keys_act_on_what_is_in_view(open_page, tmp_path):
     page = open_page(planted().report(tmp_path / "r.html", limit=50))
     assert "To see the examples, pass them" in page.inner_text("#review")
@@ -38,6 +39,7 @@ def test_keys_act_on_what_is_in_view(open_page, tmp_path):
     assert bar["y"] + bar["height"] <= card["y"] < 500
 
 
+@pytest.mark.usefixtures("only_suspects")
 def test_a_double_click_decides_once(open_page, tmp_path):
     page = open_page(planted().report(tmp_path / "r.html", class_names=NAMES))
     page.locator(".card").nth(47).get_by_text("Drop").dblclick()
@@ -114,3 +116,18 @@ def test_nothing_of_a_row_vanishes_without_a_word(open_page, tmp_path):
     assert card.locator("img").count() == 2 and "54 more columns" in card.inner_text()
     assert card.locator("dd").first.bounding_box()["width"] > 100
     assert card.locator("dd").nth(1).inner_text().count("1") == 30
+
+
+def test_each_page_of_suspects_ends_with_random_examples_that_no_bulk_key_decides(
+    open_page, tmp_path
+):
+    dynamics = planted(600, 100)
+    page = open_page(dynamics.report(tmp_path / "report.html", class_names=NAMES))
+    sample = [str(row) for row in dynamics.spot_check().ids if row >= 100]
+    assert shown_ids(page) == [*map(str, range(36)), *sample[:12]]
+    assert page.locator(".card").nth(36).locator(".note").count() == 0
+    press(page, "a r")
+    assert set(decisions_held(page)) == set(map(str, range(36)))
+    press(page, "a k a r a k")
+    save(page, tmp_path / "decisions.csv")
+    assert dynamics.outlook(tmp_path / "decisions.csv").undecided == 600 - 96

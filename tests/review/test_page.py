@@ -46,6 +46,7 @@ def test_users_text_stays_text_on_the_page_and_in_its_file(open_page, tmp_path):
     assert decisions_shown(page) == dict.fromkeys(ids, "✓ kept")
 
 
+@pytest.mark.usefixtures("only_suspects")
 def test_each_card_shows_its_own_image_and_trusted_ones_of_both_classes(open_page, tmp_path):
     images = np.repeat(np.arange(240, dtype="uint8"), 12).reshape(240, 2, 2, 3)
     dynamics = planted(240)
@@ -93,6 +94,7 @@ def test_keys_and_mouse_decide_and_undo(open_page, tmp_path):
     assert [shown[n] for n in "12345"] == ["✕ dropped", "→ owl", "✓ kept", "→ cat", "✕ dropped"]
 
 
+@pytest.mark.usefixtures("only_suspects")
 def test_filters_search_sorting_and_pages(open_page, tmp_path):
     texts = [f"Text {'odd' if n % 2 else 'even'}" for n in range(300)]
     page = open_page(planted().report(tmp_path / "r.html", texts, NAMES, limit=50))
@@ -247,6 +249,7 @@ def test_conflicting_duplicates_stand_side_by_side(open_page, tmp_path):
     assert shown_ids(page) == ["100", "200", "150", "151", "153"]
 
 
+@pytest.mark.usefixtures("only_suspects")
 def test_2000_thumbnails_and_1000_classes_in_a_narrow_window(open_page, tmp_path):
     size = 8000
     images = np.random.default_rng(0).integers(256, size=(size, 16, 16, 3), dtype="uint8")

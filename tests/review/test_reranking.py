@@ -35,15 +35,30 @@ def test_the_kind_that_proved_wrong_comes_first():
         assert issues["score"].iloc[0] > 0 > issues["score"].iloc[-31]
 
 
-def test_decisions_that_reveal_nothing_leave_the_order():
+def test_however_the_top_is_decided_the_suspects_stay_ahead_of_the_rest():
     rows = FIRST.index[:60]
-    for is_wrong in (
-        np.zeros(60, bool),
-        np.ones(60, bool),
-        np.random.default_rng(0).random(60) < 0.8,
-    ):
-        issues = DYNAMICS.label_issues(reviewed(rows, is_wrong))
-        assert issues.index[:100].tolist() == FIRST.index[60:160].tolist()
+    for share in (0, 0.8, 1):
+        is_wrong = np.random.default_rng(0).random(60) < share
+        assert (
+            IS_DISPUTED[DYNAMICS.label_issues(reviewed(rows, is_wrong)).index[:100]].mean() > 0.95
+        )
+
+
+def test_the_outlook_needs_random_decisions_and_then_holds_the_truth():
+    # The model has learned the wrong labels in class 1, so it cannot see those.
+    is_wrong = IS_DISPUTED | ((BELIEVED == 1) & (np.arange(SIZE) % 3 == 0))
+
+    def decided(rows):
+        return pd.DataFrame({"decision": np.where(is_wrong[rows], "drop", "keep")}, rows)
+
+    top = FIRST.index[:100]
+    assert np.isnan(DYNAMICS.outlook(decided(top)).left)
+    rows = top.union(DYNAMICS.spot_check().ids)
+    outlook, left = DYNAMICS.outlook(decided(rows)), is_wrong.sum() - is_wrong[rows].sum()
+    assert outlook.undecided == SIZE - len(rows)
+    assert outlook.interval[0] < left < outlook.interval[1] < outlook.interval[0] + 0.15 * SIZE
+    assert 80 < outlook.next_found <= 100
+    assert DYNAMICS.outlook(decided(np.arange(SIZE))).left == 0
 
 
 def test_a_review_that_was_trained_on_teaches_nothing_again():

@@ -1,6 +1,7 @@
 """The exported CSV as a place to review, and the command line."""
 
 import csv
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -93,7 +94,7 @@ def test_the_command_line_shows_a_data_file(tmp_path, capsys, monkeypatch):
         options += " --columns body --decisions d.csv"
         assert main(f"issues run.npz --top 1 {options}".split()) == 0
         printed = capsys.readouterr().out
-        assert "text 001" in printed and "s3" not in printed
+        assert re.search(r"^(\d{3}) .*text \1", printed, re.M) and "s3" not in printed
     assert main(f"report run.npz --limit 5 {options}".split()) == 0
     assert "first 5 of 59" in (tmp_path / "report.html").read_text()
 

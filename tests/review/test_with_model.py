@@ -53,7 +53,7 @@ def test_a_response_follows_its_prompt_with_the_span_marked(has_model, open_page
     )
     card = page.locator(".card").first
     assert "".join(card.locator(".prompt").all_text_contents()) == " w1 w2 w3 w4"
-    assert "".join(card.locator("mark").all_text_contents()) == " w20 w11 w9"
+    assert card.locator("mark").all_text_contents() == ["w20", "w11", "w9"]
     assert card.locator(".word").count() == 7
     if has_model:  # The model gives the expected word a logit of 6, and the 29 others 0.
         assert card.locator("mark").first.get_attribute("title") == "loss 6.1"

@@ -1,4 +1,4 @@
-"""The fingerprints of `data/fingerprints.py`, computed where the batch is."""
+"""The same fingerprints as on the host, computed where the batch is."""
 
 import math
 from collections.abc import Callable

@@ -139,6 +139,7 @@ def _queue(queue: Queue, rows: Rows, score_names: list[str]) -> dict[str, Any]:
         "examples": np.searchsorted(rows, queue.rows).tolist(),
         "score": queue.score and str(score_names.index(queue.score)),
         "isBlind": queue.is_blind,
+        "random": np.searchsorted(rows, queue.random).tolist(),
         "needsOneLabel": queue.needs_one_label,
         "groups": None if queue.groups is None else queue.groups.tolist(),
     }

@@ -41,6 +41,7 @@ class Likeness:
         review.notes.append(
             f"{len(rows):,} examples have a near duplicate, and {num_outliers:,} are outliers."
         )
+        standing = f"The first {num_outliers:,}" if num_outliers else "None"
         found = [
             Queue(
                 "Near duplicates",
@@ -50,7 +51,7 @@ class Likeness:
             ),
             Queue(
                 "Outliers",
-                f"The examples least like the rest. The first {num_outliers:,} stand out.",
+                f"The examples least like the rest. {standing} stand out as outliers.",
                 strangest[: min(max(num_outliers, _LEAST_OUTLIERS), limit)],
             ),
         ]
@@ -92,7 +93,9 @@ class Likeness:
         )
         return [
             {
-                "preview": previews.preview(value, _SIDE),
+                "preview": previews.preview(
+                    review.rules.readable_input(value, review.word_of), _SIDE
+                ),
                 "id": str(name),
                 "label": "" if labels is None or np.isnan(labels[row]) else say(labels[row]),
             }

@@ -1,6 +1,7 @@
 """Which examples the review page lists, and why."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from keras_curriculum.review.review import Review
 from keras_curriculum.tasks.reviewing import Queue
 
 _UNFLAGGED = 500  # So many of the next most suspect follow the flagged examples.
-_HIGHEST = 48  # One page.
+_PAGE_SIZE, _RANDOM_PER_PAGE = 48, 12
 
 
 def suspects(review: Review, limit: int) -> Queue:
@@ -38,6 +39,22 @@ def suspects(review: Review, limit: int) -> Queue:
     if review.decisions is not None:
         about += " They are ranked by what your decisions reveal."
     return Queue("Suspects", about, rows)
+
+
+def with_random(review: Review, queue: Queue) -> Queue:
+    """Ends each page with examples of the spot check, which speak for the unsuspected labels."""
+    drawn = review.issues.reindex(review.spot_check().ids)
+    is_open = drawn["score"].notna() & (drawn.get("decision", "") == "")
+    random = review.record.ids.get_indexer(drawn.index[is_open & drawn["is_issue"].eq(False)])
+    ranked, step = queue.rows, _PAGE_SIZE - _RANDOM_PER_PAGE
+    random = random[~np.isin(random, ranked[:step])][: len(ranked) // step * _RANDOM_PER_PAGE]
+    ranked = ranked[~np.isin(ranked, random)]
+    if not len(random):
+        return queue
+    places = np.minimum(step * (1 + np.arange(len(random)) // _RANDOM_PER_PAGE), len(ranked))
+    about = " Pages end with random examples, which show how many wrong labels are left."
+    rows = np.insert(ranked, places, random)
+    return replace(queue, about=queue.about + about, rows=rows, random=random.tolist())
 
 
 def spot_check(review: Review) -> Queue:
@@ -93,7 +110,7 @@ def duplicates(groups: pd.Series, limit: int) -> Queue:
 def by_score(review: Review, scores: pd.DataFrame, extra: Mapping[str, np.ndarray]) -> list[Queue]:
     def highest(title: str, about: str, name: str, eligible: np.ndarray | bool = True) -> Queue:
         values = pd.Series(np.where(eligible, scores[name], np.nan)).dropna()
-        return Queue(title, about, values.nlargest(_HIGHEST).index.to_numpy(), name)
+        return Queue(title, about, values.nlargest(_PAGE_SIZE).index.to_numpy(), name)
 
     queues = []
     if review.has_verdicts:

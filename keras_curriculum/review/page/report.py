@@ -45,15 +45,20 @@ def write_report(
     data = inputs.opened(record, data)
     conflicts = queues.conflicting_duplicates(review, data)
     offers_spot_check = _shows_whole_labels(review, data)
+    own_queues = review.rules.queues(record, review.issues.reindex(record.ids))
+    own_scores = {queue.score for queue in own_queues}
     others = [
         *([queues.spot_check(review)] if offers_spot_check else []),
         queues.duplicates(conflicts, limit),
-        *review.rules.queues(record, review.issues.reindex(record.ids)),
+        *own_queues,
         *(likeness.queues(review, limit) if likeness else []),
-        *queues.by_score(review, scores, extra),
+        *(q for q in queues.by_score(review, scores, extra) if q.score not in own_scores),
         *([queues.decided(review, limit)] if review.decisions else []),
     ]
-    listed = [queues.suspects(review, limit), *(queue for queue in others if len(queue.rows))]
+    suspects = queues.suspects(review, limit)
+    if offers_spot_check:
+        suspects = queues.with_random(review, suspects)
+    listed = [suspects, *(queue for queue in others if len(queue.rows))]
 
     sources = [_source(f"{name}.js") for name in _SCRIPTS]
     script = "\n".join(['"use strict";', *sources, review.rules.asset("page.js"), "start();"])

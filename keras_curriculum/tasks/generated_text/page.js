@@ -12,16 +12,17 @@ function spaced(words) {
 function wordView(text, [, step, loss], span, isBlind) {
   if (step === null) return element("span", { className: "prompt" }, text);
   if (isBlind) return text;
-  const view = element(Math.abs(step - span) <= 1 ? "mark" : "span", { className: "word" }, text);
+  const [, space, word] = text.match(/^(\s*)(.*)$/s);
+  const view = element(Math.abs(step - span) <= 1 ? "mark" : "span", { className: "word" }, word);
   if (loss !== null) view.title = `loss ${rounded(loss)}`;
   view.style.setProperty("--heat", loss === null ? 0 : Math.min(loss / HIGH_LOSS, 1) ** 2);
-  return view;
+  return [space, view];
 }
 
 Object.assign(task, {
   preview(example, { isBlind }) {
     const words = spaced(example.tokens.map(([text]) => text));
-    const views = example.tokens.map((token, n) => wordView(words[n], token, example.span, isBlind));
+    const views = example.tokens.flatMap((token, n) => wordView(words[n], token, example.span, isBlind));
     return element(
       "div",
       { className: "preview generated" },

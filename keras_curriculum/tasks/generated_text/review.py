@@ -1,6 +1,6 @@
 """Reviewing generated text. Each of the three kinds of junk has a queue. It is kept or dropped."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,11 @@ class TextReview(Reviewing):
         share = sizes[0] / record.num_examples
         text = f"One response is repeated in {sizes[0]:,} examples ({share:.1%})."
         return [text + (f" So are {len(sizes) - 1:,} more, less often." if sizes[1:] else "")]
+
+    def readable_input(self, value: Any, name_of: Callable[[int], str]) -> Any:
+        if not isinstance(value, np.ndarray) or value.ndim != 1 or value.dtype.kind not in "iu":
+            return value
+        return " ".join(name_of(int(token)) for token in value if token > 0)
 
     def cards(self, record: Recorded, examples: Iterable[Shown]) -> Iterable[Card]:
         for example in examples:

@@ -7,7 +7,7 @@ function openPicker(examples, clickedPosition) {
     return place.onchange();
   }
   const only = examples.length === 1 ? examples[0] : null;
-  const { isBlind } = view.queue;
+  const isBlind = examples.every(hidesOpinion);
   const positions = only ? task.positions(only) : [];
   if (only) moveTo(view.listed.indexOf(only), { scrolls: false });
 

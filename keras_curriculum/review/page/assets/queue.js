@@ -15,6 +15,8 @@ const pageStart = () => PAGE_SIZE * Math.floor(clamped(view.cursor, view.listed.
 const pageExamples = () => view.listed.slice(pageStart(), pageStart() + PAGE_SIZE);
 const examplesOf = (queue) => queue.examples.map((number) => content.examples[number]);
 const undecided = (examples) => examples.filter((example) => !store.get(example.id));
+const isRandom = (example) => (view.queue.random ?? []).some((number) => content.examples[number] === example);
+const hidesOpinion = (example) => Boolean(view.queue.isBlind) || isRandom(example);
 const rivalOf = (example) => store.entries.get(example.id)?.rival;
 
 /** The examples on which files or tabs differ, as a queue. Some may be on no other queue. */
@@ -94,9 +96,9 @@ function cardAt(place) {
   const example = view.listed[place];
   const sort = byId("sort").value || view.queue.score;
   const options = {
-    isBlind: view.queue.isBlind,
+    isBlind: hidesOpinion(example),
     isSelected: view.selected.has(example),
-    caption: sort && `${content.scoreNames[sort]} ${rounded(example.scores[sort])}`,
+    caption: isRandom(example) ? "drawn at random" : sort && `${content.scoreNames[sort]} ${rounded(example.scores[sort])}`,
   };
   const state = JSON.stringify([place, options, versionOf(store.get(example.id)), rivalOf(example)]);
   if (drawnCards.get(example)?.state === state) return drawnCards.get(example);
@@ -137,7 +139,7 @@ function drawCurrent() {
     card.classList.toggle("current", isCurrent);
     card.tabIndex = isCurrent ? 0 : -1;
   });
-  const details = (withActions) => (example ? detailViews(example, view.queue.isBlind, withActions) : endView());
+  const details = (withActions) => (example ? detailViews(example, hidesOpinion(example), withActions) : endView());
   byId("detail").replaceChildren(...(example ? details(false) : []));
   byId("end").replaceChildren(...(example ? [] : endView()));
   byId("enlarged-body").replaceChildren(...(byId("enlarged").open ? details(true) : []));
@@ -166,11 +168,11 @@ function drawTally() {
 
 function drawSelection() {
   const selected = [...view.selected];
-  const all = undecided(view.listed);
+  const all = undecided(view.listed).filter((example) => !isRandom(example));
   byId("bulk").hidden = !selected.length;
   byId("bulk").replaceChildren(
     bold(`${count(selected.length)} selected`),
-    actionsView(selected, view.queue.isBlind),
+    actionsView(selected, selected.every(hidesOpinion)),
     button(`Select all ${count(all.length)} undecided`, () => setSelection(all)),
     button("Deselect", () => setSelection([])),
   );

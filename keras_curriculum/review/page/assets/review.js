@@ -59,7 +59,9 @@ function select(place, isRange = false) {
 function selectTheRest() {
   const rest = undecided(pageExamples());
   if (!rest.length) notify("Every example on this page is decided, so none is selected.");
-  setSelection(view.selected.size ? [] : rest);
+  // What suits the suspects seldom suits the random examples, so those are selected apart.
+  const suspects = rest.filter((example) => !isRandom(example));
+  setSelection(view.selected.size ? [] : suspects.length ? suspects : rest);
 }
 
 /**
@@ -93,7 +95,7 @@ function examplesInView() {
 
 function decide(action, examples = examplesInView(), isClick = false) {
   if (!examples.length) return;
-  const suggested = view.queue.isBlind ? [] : examples.filter((example) => example.suggestion.length);
+  const suggested = examples.filter((example) => example.suggestion.length && !hidesOpinion(example));
   if (action === "relabel" && suggested.length) {
     commit(suggested, (example) => withCorrections(example, example.suggestion), { isClick });
   } else if (action === "relabel" || action === "pick") {
