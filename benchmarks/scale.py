@@ -1,4 +1,4 @@
-"""Planning, filing and reading a record of up to 10 million examples and 1,000 classes.
+"""Planning, filing and reading a record of up to 50 million examples and 1,000 classes.
 
 No model runs: made-up values, 20% of them like those of wrong labels, stand in for the step's.
 Each cell has a process of its own, so that its peak memory can be read.
@@ -105,18 +105,19 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
 
         def measure(options: argparse.Namespace, size: int, task: str) -> cells.Cell:
-            long_run = Path(scratch) / str(size)
+            long_run, epochs = Path(scratch) / str(size), EPOCHS if size <= 10**7 else 5
             if task == "auto_noisy":
-                return in_own_process(write, size, task, long_run, EPOCHS)
+                return in_own_process(write, size, task, long_run, epochs)
             if task in POLICIES:
                 with tempfile.TemporaryDirectory() as folder:
                     return in_own_process(write, size, task, Path(folder), 4)
             if not long_run.exists():
-                in_own_process(write, size, "auto_noisy", long_run, EPOCHS)
+                in_own_process(write, size, "auto_noisy", long_run, epochs)
             return in_own_process(read, task, long_run)
 
         tasks = [*POLICIES, "scores", "label_issues", "report"]
         grid = cells.grid(size=[10**5, 10**6, 10**7], task=tasks)
+        grid += cells.grid(size=[5 * 10**7], task=["shuffle", "auto_noisy", "label_issues"])
         results = cells.run_cells("scale", grid, measure, cells.parser(__doc__).parse_args())
     for column in results.columns[2:]:
         print(column, end="\n\n")

@@ -14,6 +14,7 @@ from keras_curriculum.errors import StorageError
 from keras_curriculum.files import PathLike, atomic_write
 
 FORMAT_VERSION = 3
+_LEAST_MAPPED = 2**22
 
 
 def to_member(value: Any) -> np.ndarray:
@@ -85,6 +86,7 @@ class LazyArchive(Mapping[str, np.ndarray]):
 
     def __init__(self, path: Path, names: Iterable[str], expected: list[int] | None) -> None:
         self._path, self._names, self._expected = path, tuple(names), expected
+        self._verified: set[str] = set()
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._names:
@@ -92,12 +94,26 @@ class LazyArchive(Mapping[str, np.ndarray]):
         if self._path.exists():
             with reading(self._path) as archive:
                 if checksums(archive) == self._expected:
-                    return archive[name]
+                    return self._read(archive, name)
         raise StorageError(
             f"{self._path} was removed or replaced after this record was opened, and its values "
             "were kept only there. Give each run its own `save_dir`, or keep a record with "
             "`dynamics.save(path)` before you reuse its folder."
         )
+
+    def _read(self, archive: Any, name: str) -> np.ndarray:
+        """A large array is checked once and then mapped, as most readers want few of its rows."""
+        member = archive.zip.getinfo(f"{name}.npy")
+        if name not in self._verified or member.compress_type or member.file_size < _LEAST_MAPPED:
+            array = archive[name]
+            self._verified.add(name)
+            return array
+        with archive.zip.open(member) as stream:
+            start, _ = archive.zip.fp.tell(), np.lib.format.read_magic(stream)
+            shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+            start += stream.tell()
+        order: Any = "F" if is_fortran else "C"
+        return np.asarray(np.memmap(self._path, dtype, "c", start, shape, order))
 
     def __contains__(self, name: object) -> bool:
         return name in self._names

@@ -35,9 +35,3 @@ class Decisions:
     def reviewed(self) -> Rows:
         """Every row that has a decision."""
         return np.unique(np.concatenate([self.kept, self.dropped, self.relabelled]))
-
-    def by_row(self, size: int) -> np.ndarray:
-        """The word "keep", "relabel" or "drop" for each of `size` rows; "" if undecided."""
-        words = np.full(size, "", "U7")
-        words[self.kept], words[self.relabelled], words[self.dropped] = "keep", "relabel", "drop"
-        return words

@@ -114,8 +114,11 @@ class Record:
         self.require_epochs()
         recorded = self.epochs[epoch]
         if name == "weight":
-            weights = recorded.arrays.get(name, np.ones(self.num_examples))
-            return np.nan_to_num(weights.astype("float32"), nan=1)
+            if name not in recorded.arrays:
+                return np.ones(self.num_examples, "float32")
+            weights = recorded[name].astype("float32")
+            weights[np.isnan(weights)] = 1
+            return weights
         if name == "inferred":
             untrained = recorded.by_inference | (recorded["counts"] == 0)
             return recorded.arrays.get(name, untrained) & ~np.isnan(recorded["loss"])

@@ -46,7 +46,7 @@ def headline(review: Review) -> str:
 def about_true_share(review: Review, offers_spot_check: bool = True) -> list[str]:
     if not review.has_verdicts:
         return []
-    check = review.spot_check()
+    check = review.usual_check
     found = [f"Your spot check: {check}"] * (check.checked >= check.minimum)
     if review.lessons and not np.isnan(review.outlook.left):
         found.append(str(review.outlook))

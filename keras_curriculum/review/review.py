@@ -147,7 +147,12 @@ class Review:
         words = [self.rules.mistake(*kind, self.name_of) for kind in kinds]
         return pd.Series(words, flagged.index, object)
 
-    def spot_check(self, size: int = spot_check.SIZE, seed: int = 0) -> spot_check.SpotCheck:
+    @cached_property
+    def usual_check(self) -> spot_check.SpotCheck:
+        """The spot check of the page and the spreadsheet."""
+        return self.spot_check(spot_check.SIZE, 0)
+
+    def spot_check(self, size: int, seed: int) -> spot_check.SpotCheck:
         record = self.record
         has_classes = "labels" in self.task.fields
         is_labelled = record.labels >= 0 if has_classes else np.ones(len(record.ids), bool)

@@ -151,7 +151,7 @@ def _with_decisions(review: Review, table: pd.DataFrame) -> pd.DataFrame:
         before = pd.Series(review.labels_in_data(rows), table.index)
         table["given_label"] = [_given(review, label) for label in before]
     if review.has_verdicts:
-        sample = review.spot_check().ids
+        sample = review.usual_check.ids
         places = pd.Series(range(1, len(sample) + 1), sample, dtype="Int64")
         table["spot_check"] = places.reindex(table.index).array
     table["fingerprint"] = list(map(str, review.keys(rows)))

@@ -47,11 +47,14 @@ def rows_per_pass(model: keras.Model, examples: Examples, batch_size: int | None
     return max(1, min(share, examples.num_examples))
 
 
+def fixed_batch_size(model: keras.Model) -> int | None:
+    return next((a.shape[0] for a in batches.leaves_of(getattr(model, "inputs", None))), None)
+
+
 def first_batch(model: keras.Model, examples: Examples) -> Batch:
     """A few examples, after which the model is built."""
     distribution.check_model(model)
-    fixed_size = next((a.shape[0] for a in batches.leaves_of(getattr(model, "inputs", None))), None)
-    size = fixed_size or min(_PROBED_ROWS, rows_per_pass(model, examples))
+    size = fixed_batch_size(model) or min(_PROBED_ROWS, rows_per_pass(model, examples))
     if (
         has_preprocessor(model)
         or takes_sparse_inputs(model)

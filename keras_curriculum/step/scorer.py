@@ -13,12 +13,16 @@ from keras_curriculum.errors import RecordingError, check_labels
 from keras_curriculum.step import backends, distribution
 from keras_curriculum.step.inference import (
     first_batch,
+    fixed_batch_size,
     has_preprocessor,
     rows_per_pass,
     run_on_rows,
 )
 from keras_curriculum.step.measuring.measurer import Measurer
 from keras_curriculum.step.weights import Weigher
+
+# Inference keeps no activations for a gradient, so several batches fit where one is trained.
+_INFERENCE_BATCHES = 4
 
 
 class Scorer:
@@ -117,6 +121,8 @@ class Scorer:
     def observe(self, rows: Rows, step_result: Any = None, batch_size: int | None = None) -> Fields:
         """What `Measurer.observe` gives for `rows`, which must be in rising order."""
         size = rows_per_pass(self.model, self.examples, batch_size)
+        if self.measurer.takes_larger_batches and not fixed_batch_size(self.model):
+            size = min(_INFERENCE_BATCHES * size, max(size, self.examples.num_examples // 4))
         return run_on_rows(
             lambda batch: self.infer(batch, step_result), self.model, self.examples, rows, size
         )

@@ -7,6 +7,7 @@ mistakes, so their number comes from the early epochs, and their order from all.
 import numpy as np
 from scipy import optimize, special
 
+from keras_curriculum.chunks import in_chunks
 from keras_curriculum.tasks.classes.evidence import stand_ins
 from keras_curriculum.tasks.evidence import Evidence
 from keras_curriculum.trust.confusions import Predictions
@@ -17,7 +18,6 @@ _LEAST_AGREEMENT = 0.1  # Below it, the model has not learned a class.
 _LEAST_SLIPS = 1e-5
 _WEAK_ERROR_RATE = 1 / 3
 _LEAST_GAIN = 8  # In nats: four standard errors.
-_CHUNK = 2**17  # Rows at a time, which stay in the cache.
 
 
 class HiddenClass:
@@ -99,12 +99,14 @@ class HiddenClass:
         assert case.given is not None
         mistakes, some = self.mistakes, case.take(sample)
         self._count_classes(case)
-        sharpness, starts = self.sharpness(some), range(0, len(case.suspicion), _CHUNK)
+        sharpness, score = self.sharpness(some), np.empty(len(case.suspicion), "float32")
         # Even where none was found, a label may have slipped.
         rates = self._slips.rates(self._sizes(case)) + _LEAST_SLIPS / self._num_classes
-        parts = (case.take(slice(start, start + _CHUNK)) for start in starts)
-        score = np.concatenate([self._bayes_rule(part, sharpness, rates) for part in parts])
 
+        def judge(rows: slice) -> None:
+            score[rows] = self._bayes_rule(case.take(rows), sharpness, rates)
+
+        in_chunks(judge, len(score))
         is_learned = self._is_learned(some)
         judged = score[sample][is_learned[some.given]]
         if len(judged := judged[~np.isnan(judged)]):

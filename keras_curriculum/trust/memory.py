@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from keras_curriculum.chunks import in_chunks
 from keras_curriculum.tasks.evidence import Evidence
 
 # Epochs whose evidence is a fifth weaker get under half the say.
@@ -33,17 +34,21 @@ class Memory:
         self._best_vote = np.full(size, -np.inf, "float32")
 
     def add(self, seen: Evidence, say: float) -> None:
-        case, is_seen = self.case, np.isfinite(seen.suspicion)
-        np.add(self._say, say, out=self._say, where=is_seen)
-        share = np.divide(say, self._say, out=np.zeros(len(is_seen), "float32"), where=is_seen)
+        in_chunks(lambda rows: self._add(seen.take(rows), say, rows), len(self._say))
+
+    def _add(self, seen: Evidence, say: float, rows: slice) -> None:
+        case, total, best_vote = self.case.take(rows), self._say[rows], self._best_vote[rows]
+        is_seen = np.isfinite(seen.suspicion)
+        np.add(total, say, out=total, where=is_seen)
+        share = np.divide(say, total, out=np.zeros(len(is_seen), "float32"), where=is_seen)
         for mean, new in (case.suspicion, seen.suspicion), (case.other_classes, seen.other_classes):
             if mean is not None and new is not None:
                 np.copyto(mean, new, where=share == 1)
                 np.add(mean, share * (new - mean), out=mean, where=is_seen)
 
         vote = math.log(say) + seen.suspicion / 2
-        wins = np.flatnonzero(is_seen & (vote > self._best_vote))
-        self._best_vote[wins] = vote[wins]
+        wins = np.flatnonzero(is_seen & (vote > best_vote))
+        best_vote[wins] = vote[wins]
         kept = [(case.given, seen.given), (case.suggested, seen.suggested)]
         for best, new in [*kept, *((case.places[name], seen.places[name]) for name in case.places)]:
             if best is not None and new is not None:

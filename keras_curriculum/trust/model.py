@@ -36,9 +36,8 @@ class Trust:
         if record.epochs[epoch].task != self._task.name:
             return
         seen: Evidence = self._task.evidence(record, epoch)
-        seen.suspicion = np.where(np.isinf(seen.suspicion), np.nan, seen.suspicion).astype(
-            "float32"
-        )
+        seen.suspicion = seen.suspicion.astype("float32")
+        seen.suspicion[np.isinf(seen.suspicion)] = np.nan
         self._memory = self._memory or Memory(seen)
         if self.judge is None:
             self.sample = sample_rows(self._size, sample_size(record.labels))

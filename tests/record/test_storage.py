@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_curriculum as kc
+from keras_curriculum.callbacks.record_keeper import RecordKeeper
 from keras_curriculum.record import archives
 from tests import references as ref
 
@@ -95,3 +96,23 @@ def test_a_version_1_model_keeps_its_gate_penalty():
     model.compile(loss="mse")
     # All weights are 0, so every gate is half open, and the output is half of the input.
     assert_allclose(model.evaluate(np.ones((1, 2)), np.full((1, 2), 0.5), verbose=0), 0.5 * 0.5)
+
+
+def test_a_large_record_reads_the_same_every_time_and_in_pieces(tmp_path):
+    """It is large enough to be mapped from its file, and to be judged in several chunks."""
+    rng = np.random.default_rng(0)
+    true = rng.integers(2, size=1_200_000)
+    labels = np.where(np.arange(len(true)) % 20 == 0, 1 - true, true)
+    logits = 9 * np.eye(2, dtype="float32")[true] + rng.random((2, len(true), 2), "float32")
+    dynamics = kc.Dynamics.from_logits(logits, labels)
+    keeper = RecordKeeper(dynamics.run, tmp_path)
+    keeper.begin_fit(None, 0)
+    for epoch in dynamics.epochs:
+        keeper.append(epoch)
+    keeper.end_fit()
+    loaded, margins = kc.Dynamics.load(tmp_path), np.diff(logits[1])[:, 0]
+    for _ in range(3):
+        read = loaded.values("margin", 1)
+        np.testing.assert_allclose(read, np.where(labels, margins, -margins), atol=1e-5)
+        read[:] = 0  # That must not reach the file.
+    assert (loaded.label_issues()["is_issue"].sort_index() == (labels != true)).all()

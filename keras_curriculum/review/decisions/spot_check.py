@@ -84,14 +84,14 @@ def spot_check(
     were dropped, since leaving them out would hide wrong labels.
     """
     whole = identity.source or identity
-    words = decisions.by_row(len(whole.ids)) if decisions else np.full(len(whole.ids), "")
+    made = decisions or Decisions(*[np.zeros(0, "int64")] * 5)
     is_eligible = np.zeros(len(whole.ids), bool)
     is_eligible[identity.source_rows if identity.source else slice(None)] = is_labelled
     if identity.source:
         is_omitted = np.ones(len(whole.ids), bool)
         is_omitted[identity.source_rows] = False
-        is_eligible |= is_omitted & (words == "drop")
+        is_eligible[made.dropped[is_omitted[made.dropped]]] = True
     order = np.random.default_rng(seed).permutation(len(whole.ids))
     sample = order[is_eligible[order]][:size]
-    checked = words[sample][np.logical_and.accumulate(words[sample] != "")]
-    return SpotCheck(whole.ids[sample], len(checked), int((checked != "keep").sum()))
+    checked = sample[np.logical_and.accumulate(np.isin(sample, made.reviewed))]
+    return SpotCheck(whole.ids[sample], len(checked), int((~np.isin(checked, made.kept)).sum()))

@@ -49,7 +49,8 @@ def page_content(
     rows = np.unique(np.concatenate([queue.rows for queue in queues])).astype(int)
     examples, trusted = cards.cards(review, data, rows, queues)
     losses, median_losses = _losses(review, rows)
-    for card, own, values in zip(examples, losses, scores.iloc[rows].to_numpy(float), strict=True):
+    scores = _scores_of(review, rows, scores)
+    for card, own, values in zip(examples, losses, scores.to_numpy(float), strict=True):
         card |= {"losses": cards.numbers(own), "scores": cards.numbers(values)}
     neighbours: list[dict[str, Any]] = []
     if likeness and len(rows):
@@ -83,6 +84,12 @@ def page_content(
         "spotCheck": _spot_check(review),
         "decisions": list(_decisions(review)),
     }
+
+
+def _scores_of(review: Review, rows: Rows, known: pd.DataFrame) -> pd.DataFrame:
+    """Every score of `rows`. Those in `known` may depend on the other examples."""
+    own = review.record.take(rows).scores()
+    return own.assign(**{name: known[name].to_numpy()[rows] for name in known})
 
 
 def _storage_key(review: Review) -> str:
@@ -147,7 +154,7 @@ def _queue(queue: Queue, rows: Rows, score_names: list[str]) -> dict[str, Any]:
 
 def _spot_check(review: Review) -> dict[str, Any]:
     """With the share and its interval in percent, by examples checked and found wrong."""
-    check = review.spot_check()
+    check = review.usual_check
 
     def percents(checked: int) -> Any:
         wrong = np.arange(checked + 1)

@@ -43,7 +43,7 @@ def suspects(review: Review, limit: int) -> Queue:
 
 def with_random(review: Review, queue: Queue) -> Queue:
     """Ends each page with examples of the spot check, which speak for the unsuspected labels."""
-    drawn = review.issues.reindex(review.spot_check().ids)
+    drawn = review.issues.reindex(review.usual_check.ids)
     is_open = drawn["score"].notna() & (drawn.get("decision", "") == "")
     random = review.record.ids.get_indexer(drawn.index[is_open & drawn["is_issue"].eq(False)])
     ranked, step = queue.rows, _PAGE_SIZE - _RANDOM_PER_PAGE
@@ -58,7 +58,7 @@ def with_random(review: Review, queue: Queue) -> Queue:
 
 
 def spot_check(review: Review) -> Queue:
-    rows = review.record.ids.get_indexer(review.spot_check().ids)
+    rows = review.record.ids.get_indexer(review.usual_check.ids)
     about = (
         "Examples drawn at random, without the model's opinion. Decide them in order. "
         "Relabelled and dropped ones count as wrong."

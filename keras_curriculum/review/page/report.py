@@ -24,6 +24,8 @@ from keras_curriculum.review.page.content import page_content
 from keras_curriculum.review.page.likeness import Likeness
 from keras_curriculum.review.review import Review
 
+# The findings and queues need these for every example. The cards compute the rest for their own.
+_SCORES_OF_ALL = ("mean_loss", "time_to_learn", "forgetting_events", "correctness")
 # The task's own script follows these.
 _SCRIPTS = ("elements", "task", "store", "reading", "files", "views", "picker", "queue", "review")
 
@@ -39,7 +41,7 @@ def write_report(
     record, limit = review.record, check_count("limit", limit)
     extra = {str(n): record.run.identity.align(v, str(n)) for n, v in extra_scores.items()}
     _ = review.issues  # First, so that its working memory does not come on top of the scores.
-    scores = record.scores()
+    scores = record.scores([name for name in available(record) if name in _SCORES_OF_ALL])
     for name, values in extra.items():
         scores[name] = values
     data = inputs.opened(record, data)

@@ -1,8 +1,11 @@
 """What one epoch says about a class."""
 
+from typing import Any
+
 import numpy as np
 from scipy import optimize, special
 
+from keras_curriculum.chunks import in_chunks
 from keras_curriculum.tasks.evidence import Evidence, Recorded, pairs, sample_rows
 
 _LARGEST_MARGIN = 30  # Beyond that, float32 holds nothing of the other classes.
@@ -21,25 +24,34 @@ def sample_size(labels: np.ndarray) -> int:
 def read_classes(record: Recorded, epoch: int) -> Evidence:
     """The odds of the other classes against the label, without whatever has tilted them."""
     given, rival = record.labels, record.values("rival", epoch)
-    suspicion = -record.values("margin", epoch).clip(-_LARGEST_MARGIN, _LARGEST_MARGIN)
-    suspicion[given < 0] = np.nan
-    others = _other_classes(record, epoch, suspicion)
-    seen = Evidence(suspicion, given, rival, other_classes=others)
+    margin, confidence, el2n = (record.values(n, epoch) for n in ("margin", "confidence", "el2n"))
+
+    def read(rows: Any) -> Evidence:
+        suspicion = -margin[rows].clip(-_LARGEST_MARGIN, _LARGEST_MARGIN)
+        suspicion[given[rows] < 0] = np.nan
+        others = _other_classes(confidence[rows], el2n[rows], suspicion)
+        return Evidence(suspicion, given[rows], rival[rows], other_classes=others)
+
     num_classes = 1 + max(int(given.max()), int(rival.max()), 0)
-    tilt = _tilt(seen.take(sample_rows(len(given), sample_size(given))), num_classes)
-    of_label = tilt.take(given)
-    suspicion += of_label - tilt.take(rival)
-    others += of_label
-    return seen
+    tilt = _tilt(read(sample_rows(len(given), sample_size(given))), num_classes)
+    suspicion, others = np.empty(len(given), "float32"), np.empty((2, len(given)), "float32")
+
+    def untilt(rows: slice) -> None:
+        seen, of_label = read(rows), tilt.take(given[rows])
+        suspicion[rows] = seen.suspicion + (of_label - tilt.take(rival[rows]))
+        others[:, rows] = seen.other_classes + of_label
+
+    in_chunks(untilt, len(given))
+    return Evidence(suspicion, given, rival, other_classes=others)
 
 
-def _other_classes(record: Recorded, epoch: int, suspicion: np.ndarray) -> np.ndarray:
+def _other_classes(confidence: np.ndarray, el2n: np.ndarray, suspicion: np.ndarray) -> np.ndarray:
     """The record holds the sum of the probabilities, which is 1, and that of their squares."""
-    own = np.maximum(record.values("confidence", epoch), np.exp(np.float32(-_LARGEST_MARGIN)))
+    own = np.maximum(confidence, np.exp(np.float32(-_LARGEST_MARGIN)))
     rival = np.minimum(own * np.exp(suspicion), 1)
     rest = 1 - own - rival
     rest = np.where(rest > _RESOLUTION, rest, np.minimum(np.minimum(own, rival), _RESOLUTION) / 2)
-    squares = np.square(record.values("el2n", epoch)) - np.square(1 - own) - np.square(rival)
+    squares = np.square(el2n) - np.square(1 - own) - np.square(rival)
     third = np.where(squares > _RESOLUTION, np.sqrt(np.abs(squares)), rest)
     with np.errstate(divide="ignore"):
         odds = np.log(np.stack([rest, np.minimum(third, rest)]) / own)
