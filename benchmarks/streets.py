@@ -104,8 +104,8 @@ def judged(options: argparse.Namespace, spoilt: int, arm: str, seed: int, **_: f
     }
 
 
-def cleanlab(data: Streets, folds: int = 3) -> cells.Cell:
-    """It has no void class, so it is told that those pixels are labelled as predicted."""
+def cleanlab(data: Streets, folds: int = 5) -> cells.Cell:
+    """With its usual 5 folds. It has no void class, so void pixels count as predicted."""
     from cleanlab.segmentation.rank import get_label_quality_scores
 
     with cells.stopwatch() as times:

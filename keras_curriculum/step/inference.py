@@ -1,5 +1,6 @@
 """Inference passes, which go the way that `evaluate` goes and leave the model's state alone."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -49,6 +50,18 @@ def rows_per_pass(model: keras.Model, examples: Examples, batch_size: int | None
 
 def fixed_batch_size(model: keras.Model) -> int | None:
     return next((a.shape[0] for a in batches.leaves_of(getattr(model, "inputs", None))), None)
+
+
+def dense_width(model: keras.Model) -> float:
+    """The values in all of an example's activations. Infinite unless each is known, and flat."""
+    if not isinstance(model, keras.Sequential | keras.Function) or fixed_batch_size(model):
+        return math.inf
+    if any(isinstance(layer, keras.Model) for layer in model.layers):
+        return math.inf
+    inputs = getattr(model, "inputs", None)
+    outputs = [getattr(layer, "output", None) for layer in model.layers]
+    shapes: Any = [getattr(a, "shape", ()) for a in keras.tree.flatten([inputs, outputs])]
+    return sum(shape[1] if len(shape) == 2 and shape[1] else math.inf for shape in shapes)
 
 
 def first_batch(model: keras.Model, examples: Examples) -> Batch:

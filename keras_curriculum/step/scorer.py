@@ -12,8 +12,8 @@ from keras_curriculum.data.examples import Examples
 from keras_curriculum.errors import RecordingError, check_labels
 from keras_curriculum.step import backends, distribution
 from keras_curriculum.step.inference import (
+    dense_width,
     first_batch,
-    fixed_batch_size,
     has_preprocessor,
     rows_per_pass,
     run_on_rows,
@@ -21,8 +21,7 @@ from keras_curriculum.step.inference import (
 from keras_curriculum.step.measuring.measurer import Measurer
 from keras_curriculum.step.weights import Weigher
 
-# Inference keeps no activations for a gradient, so several batches fit where one is trained.
-_INFERENCE_BATCHES = 4
+_LARGER_BATCHES, _SMALL_PASS = 8, 2**21  # The second is in values.
 
 
 class Scorer:
@@ -121,11 +120,17 @@ class Scorer:
     def observe(self, rows: Rows, step_result: Any = None, batch_size: int | None = None) -> Fields:
         """What `Measurer.observe` gives for `rows`, which must be in rising order."""
         size = rows_per_pass(self.model, self.examples, batch_size)
-        if self.measurer.takes_larger_batches and not fixed_batch_size(self.model):
-            size = min(_INFERENCE_BATCHES * size, max(size, self.examples.num_examples // 4))
+        if self._takes_larger_batches(size):
+            size *= _LARGER_BATCHES
         return run_on_rows(
             lambda batch: self.infer(batch, step_result), self.model, self.examples, rows, size
         )
+
+    def _takes_larger_batches(self, size: int) -> bool:
+        """A pass of a small dense model costs less than calling it, and surely fits in memory."""
+        size *= _LARGER_BATCHES
+        is_small = size * dense_width(self.model) <= _SMALL_PASS
+        return is_small and size <= self.examples.num_examples and self.measurer.can_measure_later
 
     def score(self, rows: Rows | None = None) -> Fields:
         """The recorded fields for `rows`, or for all examples."""

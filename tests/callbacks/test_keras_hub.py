@@ -77,4 +77,4 @@ def test_a_language_model_s_padding_is_left_out_under_a_weighted_policy():
     expected = -np.ma.array(log_p[..., 0], mask=is_token == 0).mean(axis=1)
     dynamics = fit(model, kc.Curriculum(lines, 2, kc.policies.InfoBatch()))
     assert_allclose(dynamics.loss[0], expected, atol=1e-4)
-    assert dynamics.task.name == "loss_only"
+    assert dynamics.task.name == "generated_text"

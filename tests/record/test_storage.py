@@ -106,7 +106,7 @@ def test_a_large_record_reads_the_same_every_time_and_in_pieces(tmp_path):
     logits = 9 * np.eye(2, dtype="float32")[true] + rng.random((2, len(true), 2), "float32")
     dynamics = kc.Dynamics.from_logits(logits, labels)
     keeper = RecordKeeper(dynamics.run, tmp_path)
-    keeper.begin_fit(None, 0)
+    keeper.begin_fit(dynamics, 0)
     for epoch in dynamics.epochs:
         keeper.append(epoch)
     keeper.end_fit()

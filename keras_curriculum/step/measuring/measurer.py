@@ -121,12 +121,6 @@ class Measurer:
         are_keras_own = all(head.kind.is_keras_own for head in self.heads)
         return bool(self.heads) and are_keras_own and self.losses.depends_only_on_values
 
-    @property
-    def takes_larger_batches(self) -> bool:
-        """Whether the outputs are small, and no row's values depend on the size of its batch."""
-        has_own_call = not isinstance(self.model, keras.Sequential | keras.Function)
-        return self._keeps_outputs and self.can_measure_later and not has_own_call
-
     def predict(self, batch: Batch) -> tuple[LossInputs, StepCapture]:
         """A forward pass as `evaluate` makes it. Call it in a `StatelessScope`."""
         model, (x, y, weights) = self.model, split(batch)

@@ -112,6 +112,8 @@ def _bradley_terry(seen: Evidence, weights: np.ndarray, num_classes: int) -> np.
     start = np.zeros(num_classes + 1)
     bounds = optimize.Bounds(np.r_[0, start[1:] - np.inf], np.inf)
     best = optimize.minimize(cost, start, jac=True, bounds=bounds, tol=1e-6)
+    if best.fun > weights.sum() * np.log(2):  # A coin explains these matches better.
+        return np.zeros(num_classes, "float32")
     # A tilt that a few examples could show by chance shrinks to none.
     chi_square = 2 * (cost(np.r_[best.x[0], start[1:]])[0] - best.fun)
     shrinkage = max(1 - _CHANCE_CHI_SQUARE / max(chi_square, 1e-9), 0)
