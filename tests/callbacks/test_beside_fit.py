@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_curriculum as kc
 from tests.helpers import (
+    blobs,
     classification,
     fit,
     linear_model,
@@ -161,3 +162,13 @@ def test_one_long_sequence_costs_no_memory_for_the_others():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10**7  # Padded, the rows would take 80 MB.
+
+
+def test_a_pipeline_with_a_file_cache_trains_and_is_let_go(tmp_path):
+    """Its iterators lock the file, so each must be gone before the next one reads."""
+    tf = pytest.importorskip("tensorflow")
+    x, y, _ = blobs(64)
+    dataset = tf.data.Dataset.from_tensor_slices((x, y)).cache(str(tmp_path / "cache")).batch(8)
+    model, recorder = linear_model(4, 4), kc.LossRecorder((x, y))
+    model.fit(dataset, epochs=3, shuffle=False, verbose=0, callbacks=[recorder])
+    assert (recorder.dynamics.counts == 1).all() and len(list(dataset)) == 8

@@ -57,6 +57,9 @@ class Backend:
     def fingerprints(self, x: Nest, y: Nest, short: bool) -> Tensor:
         raise NotImplementedError
 
+    def close(self) -> None:
+        """Lets go of what it holds of `fit`'s."""
+
     def rescue_weights(self) -> None:
         """Leaves the model usable when an error ends `fit` from inside the train function."""
 

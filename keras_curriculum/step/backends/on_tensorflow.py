@@ -16,6 +16,7 @@ from keras_curriculum.data.fingerprints.stored import StoredValues
 from keras_curriculum.data.tf_data import as_tensor, densified
 from keras_curriculum.step import tensorflow_ops
 from keras_curriculum.step.backends.base import Backend, Inference
+from keras_curriculum.step.backends.iterators import IteratorKeeper
 from keras_curriculum.step.backends.packing import Packer
 from keras_curriculum.step.hooks.substitution import replaced
 
@@ -72,10 +73,17 @@ class TensorFlowBackend(Backend):
         self._by_layout: dict[Hashable, tuple[Fields, Callable[..., Any]]] = {}
         is_distributed = "Default" not in type(self.model.distribute_strategy).__name__
         self.runs_from_python = self.model.steps_per_execution == 1 and not is_distributed
-        if not self.runs_from_python:
-            return lambda batches: self._function(batches)
-        # Keras takes three operations to draw from a tf.data iterator, and `next` takes one.
-        return lambda batches: self._function(iter([next(batches)]))
+        self._iterators = IteratorKeeper()
+
+        def train_function(batches: Any) -> Any:
+            self._iterators.hold(batches)
+            # Keras takes three operations to draw from a tf.data iterator, and `next` takes one.
+            return self._function(iter([next(batches)]) if self.runs_from_python else batches)
+
+        return train_function
+
+    def close(self) -> None:
+        self._iterators.release()
 
     def _keras_function(self) -> Callable[..., Any]:
         train_step = self.model.train_step

@@ -33,6 +33,7 @@ class TrainFunctionPatch:
         on_removal: Callable[[], None] = lambda: None,
     ) -> None:
         self._model, self.owner, self._on_removal = model, owner, on_removal
+        self._backend = backend
         self.listeners: list[Callable[[Batch], bool]] = []
         if (earlier := getattr(model.train_function, "patch", None)) is not None:
             self.listeners = earlier.listeners if earlier._history is model.history else []
@@ -80,6 +81,8 @@ class TrainFunctionPatch:
     def remove(self) -> None:
         if self.is_in_place:
             self._model.train_function = self._plain
+        if self._backend:
+            self._backend.close()
         self._on_removal()
 
 
