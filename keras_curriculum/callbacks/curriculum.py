@@ -25,6 +25,7 @@ from keras_curriculum.step import distribution
 from keras_curriculum.step.hooks.patch import TrainFunctionPatch
 from keras_curriculum.step.recorded_step import Selection
 from keras_curriculum.step.scorer import Scorer
+from keras_curriculum.step.targets import can_take_targets
 from keras_curriculum.step.weights import checked_class_weight
 
 
@@ -159,6 +160,7 @@ class Curriculum(RecordingCallback):
             read_labels=(self._runner.scorer if self._runner else self._examples).labels,
             cache=self._cache,
             may_stop_early=self._may_stop_early,
+            takes_targets=not self._runner or can_take_targets(self._runner.scorer.measurer),
         )
 
     def on_train_begin(self, logs: Logs = None) -> None:

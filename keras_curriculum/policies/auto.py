@@ -10,7 +10,7 @@ from keras_curriculum.policies.drawing import draw, draw_at_rates
 from keras_curriculum.trust.hidden_class import HiddenClass
 from keras_curriculum.trust.model import Trust, has_verdicts
 from keras_curriculum.trust.onset import Onset
-from keras_curriculum.trust.teaching import WIDTH, Teaching
+from keras_curriculum.trust.teaching import WIDTH, Reviewed, Teaching
 
 Stage = Callable[[Context, Plan], None]
 
@@ -21,7 +21,7 @@ _MAX_ERRORS_TO_FOCUS = 0.2  # Relative to the errors of guessing.
 _BASE_RATE, _MAX_RATE = 0.25, 4.0
 _WARINESS = 0.5  # In log odds: to learn a wrong label costs more than to miss a right one.
 _CERTAINTY = 0.4  # 1 leaves out as many labels as are wrong, and 0 as many as are contradicted.
-_REVIEW_SHARE, _REVIEW_WEIGHTS = 0.6, (2, 30)
+_REVIEW_WEIGHT, _MOST_WEIGHT = 6, 30
 
 
 class Auto(Policy):
@@ -62,12 +62,14 @@ class Auto(Policy):
         record = context.dynamics
         if record.num_epochs and not has_verdicts(record):
             return []
-        teaching = record.running(Teaching)
-        if self.leave_out and teaching.classes is not None:
-            return [_teach]
-        has_time = 2 * (context.epoch + 1) <= context.epochs  # The corrections get the later half.
-        is_waiting = self.leave_out and teaching.is_waiting and has_time
-        waiting: list[Stage] = [_undo_corrections] if is_waiting else []
+        waiting: list[Stage] = []
+        if self.leave_out and context.takes_targets:
+            teaching = record.running(Teaching)
+            if teaching.classes is not None:
+                return [_teach]
+            # The corrections get at least the later half of the run.
+            if teaching.is_waiting and 2 * (context.epoch + 1) <= context.epochs:
+                waiting = [_undo_corrections]
         if record.num_epochs == 0:
             return [_hold_out_first_witnesses, *waiting] if self.leave_out else []
         if record.num_epochs < _FIRST_VERDICT or waiting:
@@ -95,11 +97,13 @@ def _teach(context: Context, plan: Plan) -> None:
     teaching = context.dynamics.running(Teaching)
     classes, shares, reviewed = teaching.classes, teaching.shares, teaching.reviewed.rows
     assert classes is not None and shares is not None
-    weights = np.square(shares.max(axis=1))
-    weights[reviewed] = np.clip(_REVIEW_SHARE * len(weights) / len(reviewed), *_REVIEW_WEIGHTS)
+    weights, noise = np.square(shares.max(axis=1)), 1 - float(shares[:, 0].mean())
+    # Where the other labels are mostly right, the reviewed ones are mostly just hard.
+    extra = _REVIEW_WEIGHT * noise**2 * len(weights) / len(reviewed)
+    weights[reviewed] = min(1 + extra, _MOST_WEIGHT)
     _weigh(plan, weights)
     plan.targets = Targets(classes.take(plan.rows, axis=0), shares.take(plan.rows, axis=0))
-    plan.logs["estimated_noise"] = 1 - float(shares[:, 0].mean())
+    plan.logs["estimated_noise"] = noise
     plan.logs["retargeted"] = float(np.mean(shares[:, 0] < 0.5))
 
 
@@ -147,7 +151,7 @@ def _leave_out(context: Context, plan: Plan) -> None:
         share = mistakes.share**_CERTAINTY * mistakes.contradicted ** (1 - _CERTAINTY)
         wariness = max(wariness, -np.nanquantile(trust.score[trust.sample], 1 - share))
     score += np.float32(wariness)
-    score[record.running(Teaching).reviewed.rows] = -np.inf
+    score[Reviewed.of(record).rows] = -np.inf
     _weigh(plan, np.where(score > 0, np.float32(0), expit(-score)))
     plan.logs["left_out"] = float(np.mean(score > 0))
 

@@ -71,6 +71,7 @@ class Context:
         batch_size: The rows of a plan that one step takes.
         size: The rows that a plan must have; by default the number of examples.
         may_stop_early: Whether `epochs` may be only a ceiling.
+        takes_targets: Whether the model and its loss will train on a plan's `targets`.
 
     Example:
         ```python
@@ -87,6 +88,7 @@ class Context:
     read_labels: Callable[[], np.ndarray | None] | None = None
     cache: dict[Hashable, Any] = field(default_factory=dict)
     may_stop_early: bool = True
+    takes_targets: bool = True
 
     def __post_init__(self) -> None:
         self.size = self.size or self.num_examples

@@ -20,7 +20,8 @@ from keras_curriculum.trust.model import Trust
 _LEAST_REVIEWED, _LEAST_WRONG = 20, 5
 _READY_ERRORS, _LONGEST_WAIT = 0.5, 5  # Relative to the errors of guessing; in epochs.
 _PRIOR_LOG_ODDS = -3
-_LEAST_SURPLUS = 1.5
+# Teaching pays only if the review proves this much noise, and more than the run shows by itself.
+_LEAST_NOISE, _LEAST_SURPLUS = 0.015, 1.5
 _NUM_HABITS = 2
 WIDTH = 2 + _NUM_HABITS  # The label, its rival and its usual corrections.
 
@@ -88,7 +89,7 @@ class Teaching:
             self.is_waiting = False
             least = self._teach(record, seen) / len(seen.observed().suspicion)
             shown_by_run = np.nan_to_num(record.running(Trust, epochs=epoch + 1).noise)
-            if least > _LEAST_SURPLUS * shown_by_run:
+            if least > max(_LEAST_SURPLUS * shown_by_run, _LEAST_NOISE):
                 self._before = seen
             else:
                 self.classes = self.shares = None

@@ -21,10 +21,10 @@ def decided(rows, given=GIVEN):
     return pd.DataFrame({"decision": words, "label": TRUE[rows]}, rows)
 
 
-def train(policy, decisions=None, epochs=6, given=GIVEN):
+def train(policy, decisions=None, epochs=6, given=GIVEN, loss="sparse_categorical_crossentropy"):
     keras.utils.set_random_seed(0)
     model = keras.Sequential([keras.layers.Dense(32, "relu"), keras.layers.Dense(3, "softmax")])
-    model.compile(keras.optimizers.Adam(5e-3), "sparse_categorical_crossentropy")
+    model.compile(keras.optimizers.Adam(5e-3), loss)
     curriculum = kc.Curriculum((X[:SIZE], given), 32, policy, decisions=decisions)
     dynamics = fit(model, curriculum, epochs)
     return dynamics, np.mean(model.predict(X[SIZE:], 512, verbose=0).argmax(1) == TRUE[SIZE:])
@@ -61,3 +61,12 @@ def test_the_later_half_of_any_run_trains_on_the_corrections(epochs, epoch, is_u
     curriculum = kc.Curriculum((X[:SIZE], GIVEN), 32, "auto", decisions=decided(np.arange(100)))
     context = kc.policies.Context(curriculum.dynamics, epoch, epochs, read_labels=lambda: GIVEN)
     assert (kc.policies.Auto().plan(context).targets is not None) == is_undone
+
+
+def test_a_loss_that_takes_no_targets_is_not_said_to_be_taught():
+    def own_loss(y, p):
+        return keras.losses.sparse_categorical_crossentropy(y, p)
+
+    dynamics, _ = train("auto", decided(np.arange(200)), epochs=3, loss=own_loss)
+    assert not any(epoch.logs["retargeted"] for epoch in dynamics.epochs)
+    assert dynamics.history("weight").max() < 5
