@@ -106,7 +106,7 @@ def main() -> None:
         cells.show_spread(results, ["name"], dict.fromkeys(results.columns[2:], 1))
     arms = {"arm": ["shuffle", "auto"], "seed": cells.SEEDS}
     grid = [
-        *cells.grid(name=WORKLOADS, top=[100], random=[100, 0], epochs=[12], **arms),
+        *cells.grid(name=WORKLOADS, top=[100], random=[100], epochs=[12], **arms),
         *cells.grid(name=["news"], top=[200], random=[100], epochs=[2, 4], **arms),
     ]
     results = cells.run_cells("teaching", grid, measure_training, options)

@@ -35,3 +35,14 @@ class Decisions:
     def reviewed(self) -> Rows:
         """Every row that has a decision."""
         return np.unique(np.concatenate([self.kept, self.dropped, self.relabelled]))
+
+    def drawn_at_random(self, size: int) -> Rows:
+        """The reviewed rows of the usual spot check, as far as most of it has been decided."""
+        order = spot_check_order(size, 0)
+        is_reviewed = np.isin(order[: 2 * len(self.reviewed)], self.reviewed)
+        lead = np.cumsum(np.r_[0, np.where(is_reviewed, 1, -1)])
+        return order[np.flatnonzero(is_reviewed[: lead.argmax()])]
+
+
+def spot_check_order(size: int, seed: int) -> Rows:
+    return np.random.default_rng(seed).permutation(size)

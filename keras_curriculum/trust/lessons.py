@@ -17,10 +17,10 @@ from keras_curriculum.tasks.evidence import sample_rows
 # The prior of each weight is normal: on a constant, on the run's odds, and on the place in its
 # ranking; then on the place in each other ranking, and on each kind.
 _PRIOR_MEANS, _PRIOR_SCALES = (0.0, 0.75, 0.5), (2.0, 0.5, 1.0)
-_OTHER_SCALE = 0.7
+_OTHER_SCALE, _CHOSEN_SCALE = 0.7, 1.5
 _SURE_ODDS = (-8, 8)  # Beyond these, the run's odds say only which comes first.
 _MOST_KINDS = 300
-LEAST_RANDOM = 20
+LEAST_RANDOM = 18
 _SAMPLE_SIZE, _NUM_DRAWS = 20_000, 400
 
 
@@ -32,11 +32,12 @@ class Lessons:
         rankings: Numbers by which labels may be suspect, the run's own ranking first.
         kinds: Ways to group the examples, as in `Task.kinds_of_mistake`.
         rows, is_wrong: The reviewed examples that have a score, and what was found.
-        least_random: How many of them must have been drawn at random to speak for the rest.
+        is_chosen: Those that another run chose as suspects. They are wrong more often than the
+            rows that look like them here, and the fit allows for that.
 
     Attributes:
         score: The log odds that a reviewer would change each label.
-        covers_the_rest: Whether that many were. The suspects alone say little about the others.
+        covers_the_rest: Whether enough rows were random. Suspects say little about the others.
     """
 
     def __init__(
@@ -46,29 +47,28 @@ class Lessons:
         kinds: Sequence[np.ndarray],
         rows: Rows,
         is_wrong: np.ndarray,
-        least_random: float = LEAST_RANDOM,
+        is_chosen: np.ndarray | bool = False,
     ) -> None:
         self.rows, odds = rows, score.clip(*_SURE_ODDS)
         places = [_normal_scores(values) for values in rankings]
-        # Only a random draw leads a reviewer to the least suspect third.
-        num_random = 3 * np.count_nonzero(places[0][rows] <= special.ndtri(1 / 3))
-        self.covers_the_rest = bool(num_random >= least_random)
         self._numbers = np.nan_to_num(np.stack([np.ones_like(odds), odds, *places], axis=1))
         self._kinds = _reviewed_kinds(kinds, rows, len(score))
-        found = is_wrong.astype(float)
+        self.covers_the_rest = count_random(rankings[0], rows[~is_wrong]) >= LEAST_RANDOM
+        found, chosen = is_wrong * 1.0, np.broadcast_to(is_chosen, len(rows))
         if not self.covers_the_rest:
             # Made-up random decisions that agree with the run keep the lessons near the suspects.
-            others = np.setdiff1d(sample_rows(len(score), int(least_random)), rows)
+            others = np.setdiff1d(sample_rows(len(score), LEAST_RANDOM), rows)
             others = others[~np.isnan(score[others])]
             rows, found = np.r_[rows, others], np.r_[found, special.expit(score[others])]
-        features = np.hstack([self._numbers[rows], self._kinds[rows].toarray()])
+            chosen = np.pad(chosen, (0, len(others)))
+        features = np.c_[self._numbers[rows], self._kinds[rows].toarray(), chosen]
         more = features.shape[1] - len(_PRIOR_MEANS)
-        prior = np.r_[_PRIOR_MEANS, np.zeros(more)], np.r_[_PRIOR_SCALES, [_OTHER_SCALE] * more]
-        self._fit = _Fit(features, found, *prior)
+        scales = np.r_[_PRIOR_SCALES, [_OTHER_SCALE] * (more - 1), _CHOSEN_SCALE]
+        self._fit = _Fit(features, found, np.r_[_PRIOR_MEANS, np.zeros(more)], scales)
         self.score = np.where(np.isnan(score), np.nan, self._log_odds(self._fit.weights))
 
     def _log_odds(self, weights: np.ndarray, rows: Rows | slice = slice(None)) -> np.ndarray:
-        on_numbers, on_kinds = np.split(weights.astype("float32"), [self._numbers.shape[1]])
+        on_numbers, on_kinds = np.split(weights[:-1].astype("float32"), [self._numbers.shape[1]])
         return self._numbers[rows] @ on_numbers + self._kinds[rows] @ on_kinds
 
     def wrong_among(self, rows: Rows) -> tuple[float, float, float]:
@@ -84,6 +84,11 @@ class Lessons:
         centre, half = special.logit(chances.mean(dtype=float)), 1.96 * likely.std()
         expected, low, high = len(rows) * special.expit([centre, centre - half, centre + half])
         return float(expected), float(low), float(high)
+
+
+def count_random(ranking: np.ndarray, kept: Rows) -> int:
+    """About how many rows were drawn at random: nothing else leads to the least suspect third."""
+    return 3 * int(np.count_nonzero(ranking[kept] <= np.nanquantile(ranking, 1 / 3)))
 
 
 class _Fit:

@@ -14,7 +14,7 @@ from keras_curriculum.aliases import Rows
 from keras_curriculum.record.record import Record
 from keras_curriculum.tasks.evidence import Evidence, pairs
 from keras_curriculum.trust.confusions import Predictions
-from keras_curriculum.trust.lessons import LEAST_RANDOM, Lessons
+from keras_curriculum.trust.lessons import LEAST_RANDOM, Lessons, count_random
 from keras_curriculum.trust.model import Trust
 
 _LEAST_REVIEWED, _LEAST_WRONG = 20, 5
@@ -22,6 +22,7 @@ _READY_ERRORS, _LONGEST_WAIT = 0.5, 5  # Relative to the errors of guessing; in 
 _PRIOR_LOG_ODDS = -3
 # Teaching pays only if the review proves this much noise, and more than the run shows by itself.
 _LEAST_NOISE, _LEAST_SURPLUS = 0.015, 1.5
+_LEAST_CHANCE = 0.15  # To hedge against less costs more than it gains.
 _NUM_HABITS = 2
 WIDTH = 2 + _NUM_HABITS  # The label, its rival and its usual corrections.
 
@@ -33,19 +34,21 @@ class Reviewed:
     rows: Rows
     originals: np.ndarray
     is_wrong: np.ndarray
+    is_random: np.ndarray
 
     @classmethod
     def of(cls, record: Record) -> "Reviewed":
         decisions, source_rows = record.run.decisions, record.run.identity.source_rows
         if decisions is None:
-            return cls(np.zeros(0, "int64"), np.zeros(0), np.zeros(0, bool))
+            return cls(np.zeros(0, "int64"), np.zeros(0), *np.zeros((2, 0), bool))
         relabelled, first = np.unique(decisions.relabelled, return_index=True)
         rows = np.r_[decisions.kept, relabelled]
         originals = np.r_[np.full(len(decisions.kept), np.nan), decisions.originals[first]]
+        is_random = np.isin(rows, decisions.drawn_at_random(record.run.identity.source_size))
         if source_rows is not None:
             rows = pd.Index(source_rows).get_indexer(rows)
         is_wrong = np.arange(len(rows)) >= len(decisions.kept)
-        return cls(rows[rows >= 0], originals[rows >= 0], is_wrong[rows >= 0])
+        return cls(*(values[rows >= 0] for values in (rows, originals, is_wrong, is_random)))
 
     @property
     def corrections(self) -> tuple[Rows, np.ndarray]:
@@ -95,17 +98,20 @@ class Teaching:
                 self.classes = self.shares = None
 
     def _teach(self, record: Record, seen: Evidence) -> float:
-        """Returns how many of the other labels are wrong at least."""
+        """Returns how many of the other labels are wrong at least; 0 if no row was random."""
         reviewed, is_seen = self.reviewed, ~np.isnan(seen.suspicion)
         known = is_seen[reviewed.rows]
         kinds, odds = record.task.kinds_of_mistake(seen), seen.suspicion + _PRIOR_LOG_ODDS
-        # Another run chose the suspects, so some of them look random to this one.
-        least_random = max(LEAST_RANDOM, len(reviewed.rows) / 5)
-        lessons = Lessons(
-            odds, [odds], kinds, reviewed.rows[known], reviewed.is_wrong[known], least_random
-        )
+        rows, is_wrong = reviewed.rows[known], reviewed.is_wrong[known]
+        is_random = reviewed.is_random[known]
+        if is_random.sum() < LEAST_RANDOM:  # The user may have drawn another sample.
+            if count_random(odds, rows[~is_wrong]) < max(LEAST_RANDOM, len(rows) / 5):
+                return 0
+            is_random = odds[rows] <= np.nanmedian(odds)
+        lessons = Lessons(odds, [odds], kinds, rows, is_wrong, ~is_random)
         chance = np.nan_to_num(special.expit(lessons.score))[:, None]
         chance[reviewed.rows] = 0
+        chance[chance < _LEAST_CHANCE] = 0
         wrong = reviewed.is_wrong & known
         others, shares = _if_wrong(seen, reviewed.rows[wrong], record.labels[reviewed.rows[wrong]])
         self.classes = np.c_[record.labels, others].clip(0)

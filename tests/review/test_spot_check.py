@@ -43,3 +43,10 @@ def test_a_run_without_the_dropped_rows_gives_the_same_estimate():
     rest = np.setdiff1d(np.arange(SIZE), decisions.dropped)
     later = spot_check(WHOLE.subset(rest), LABELLED[rest], decisions)
     assert (later.checked, later.wrong) == (100, len(decisions.dropped))
+
+
+def test_the_rows_drawn_at_random_are_the_decided_start_of_the_usual_check():
+    order = np.random.default_rng(0).permutation(1000)
+    drawn, suspects = np.delete(order[:40], 7), order[[60, 90, 500]]
+    decisions = Decisions(np.sort(np.r_[drawn, suspects]), *np.zeros((4, 0), int))
+    assert decisions.drawn_at_random(1000).tolist() == drawn.tolist()

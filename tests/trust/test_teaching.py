@@ -47,7 +47,7 @@ def test_a_short_review_corrects_a_habit_in_all_the_data(first):
 
 def test_suspects_alone_do_not_speak_for_the_rest(first):
     decisions = decided(first.label_issues().index[:60])
-    assert train("auto", decisions)[1] > train("shuffle", decisions)[1] - 0.01
+    assert not any(epoch.logs["retargeted"] for epoch in train("auto", decisions)[0].epochs)
 
 
 def test_a_review_of_scattered_mistakes_teaches_nothing_that_the_run_does_not_show():

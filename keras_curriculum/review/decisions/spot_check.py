@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from keras_curriculum.record.decisions import Decisions
+from keras_curriculum.record.decisions import Decisions, spot_check_order
 from keras_curriculum.record.ids import Identity
 
 SIZE = 100
@@ -91,7 +91,7 @@ def spot_check(
         is_omitted = np.ones(len(whole.ids), bool)
         is_omitted[identity.source_rows] = False
         is_eligible[made.dropped[is_omitted[made.dropped]]] = True
-    order = np.random.default_rng(seed).permutation(len(whole.ids))
+    order = spot_check_order(len(whole.ids), seed)
     sample = order[is_eligible[order]][:size]
     checked = sample[np.logical_and.accumulate(np.isin(sample, made.reviewed))]
     return SpotCheck(whole.ids[sample], len(checked), int((~np.isin(checked, made.kept)).sum()))
