@@ -217,6 +217,7 @@ def measure(
         result["flagged"] = 100 * flagged.mean()
     if wrong.any():
         result["average_precision"] = average_precision_score(wrong, score)
+        result["precision"] = np.nan if flagged is None else wrong[flagged].mean()
         result["f1"] = np.nan if flagged is None else f1_score(wrong, flagged)
     if wrong.any() and arm != "cleanlab":
         result["right_position"] = 100 * changed[wrong, issues["position"][wrong]].mean()
@@ -231,7 +232,7 @@ def main() -> None:
         grid += cells.grid(**axes, arm=["shuffle", "auto", "oracle", "cleanlab"], seed=cells.SEEDS)
         grid += cells.grid(**axes | {"noise": ["clean"]}, arm=["shuffle", "auto"], seed=cells.SEEDS)
     results = cells.run_cells("tasks", grid, measure, cells.parser(__doc__).parse_args())
-    digits = {"quality": 4, "average_precision": 3, "by_mean_loss": 3, "f1": 3}
+    digits = {"quality": 4, "average_precision": 3, "by_mean_loss": 3, "precision": 2, "f1": 3}
     digits |= {"right_position": 1, "flagged": 1, "cpu_seconds": 0}
     present = {column: n for column, n in digits.items() if column in results}
     cells.show_spread(results, ["name", "noise", "epochs", "arm"], present)

@@ -147,6 +147,15 @@ class Cases:
 
         return on_arrays(tokens.astype("int32"), (tokens % 40).astype("int32"), build)
 
+    def vocabulary_50000(self) -> Arms:
+        """A language model that is little more than its output layer."""
+        tokens = np.random.default_rng(0).integers(1, 50_000, (96, 33), "int32")
+
+        def build() -> keras.Model:
+            return compiled([layers.Embedding(50_000, 64), layers.Dense(50_000)], (32,), 1e-3)
+
+        return on_arrays(tokens[:, :-1], tokens[:, 1:], build, 8)
+
     def validation_split(self) -> Arms:
         x, y = self._fashion
         options = {"batch_size": BATCH, "validation_split": 0.1}
