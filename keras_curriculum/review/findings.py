@@ -48,7 +48,7 @@ def about_true_share(review: Review, offers_spot_check: bool = True) -> list[str
         return []
     check = review.usual_check
     found = [f"Your spot check: {check}"] * (check.checked >= check.minimum)
-    if review.lessons and not np.isnan(review.outlook.left):
+    if review.lessons and offers_spot_check:
         found.append(str(review.outlook))
     if found:
         return found

@@ -39,7 +39,9 @@ def lessons_of(record: Record, decisions: Decisions, trained: Decisions) -> Less
     if not len(rows):
         return None
     ranking = score if has_verdicts(record) else losses
-    return Lessons(score, [ranking, losses], kinds, rows, words[rows] != "keep")
+    drawn = decisions.drawn_at_random(record.run.identity.source_size)
+    num_random = int(np.isin(_source_rows(record)[rows], drawn).sum())
+    return Lessons(score, [ranking, losses], kinds, rows, words[rows] != "keep", num_random)
 
 
 def rerank(

@@ -32,6 +32,7 @@ class Lessons:
         rankings: Numbers by which labels may be suspect, the run's own ranking first.
         kinds: Ways to group the examples, as in `Task.kinds_of_mistake`.
         rows, is_wrong: The reviewed examples that have a score, and what was found.
+        num_random: How many of them are known to be drawn at random.
         is_chosen: Those that another run chose as suspects. They are wrong more often than the
             rows that look like them here, and the fit allows for that.
 
@@ -47,13 +48,15 @@ class Lessons:
         kinds: Sequence[np.ndarray],
         rows: Rows,
         is_wrong: np.ndarray,
+        num_random: int,
         is_chosen: np.ndarray | bool = False,
     ) -> None:
         self.rows, odds = rows, score.clip(*_SURE_ODDS)
         places = [_normal_scores(values) for values in rankings]
         self._numbers = np.nan_to_num(np.stack([np.ones_like(odds), odds, *places], axis=1))
         self._kinds = _reviewed_kinds(kinds, rows, len(score))
-        self.covers_the_rest = count_random(rankings[0], rows[~is_wrong]) >= LEAST_RANDOM
+        num_random = max(num_random, count_random(rankings[0], rows[~is_wrong]))
+        self.covers_the_rest = num_random >= LEAST_RANDOM
         found, chosen = is_wrong * 1.0, np.broadcast_to(is_chosen, len(rows))
         if not self.covers_the_rest:
             # Made-up random decisions that agree with the run keep the lessons near the suspects.

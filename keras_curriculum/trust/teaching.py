@@ -108,7 +108,7 @@ class Teaching:
             if count_random(odds, rows[~is_wrong]) < max(LEAST_RANDOM, len(rows) / 5):
                 return 0
             is_random = odds[rows] <= np.nanmedian(odds)
-        lessons = Lessons(odds, [odds], kinds, rows, is_wrong, ~is_random)
+        lessons = Lessons(odds, [odds], kinds, rows, is_wrong, is_random.sum(), ~is_random)
         chance = np.nan_to_num(special.expit(lessons.score))[:, None]
         chance[reviewed.rows] = 0
         chance[chance < _LEAST_CHANCE] = 0
