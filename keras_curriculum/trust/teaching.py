@@ -84,18 +84,19 @@ class Teaching:
             return
         seen = record.task.evidence(record, epoch)
         _restore(seen, *self.reviewed.corrections)
-        if self._before is not None:
+        before, self._before = self._before, None
+        if before is not None:
             # This epoch measured each row before it trained on it, so it is the last to be alike.
-            self._teach(record, self._before.mean_with(seen))
-            self._before = None
-        elif _is_ready(seen.observed(), epoch):
-            self.is_waiting = False
-            least = self._teach(record, seen) / len(seen.observed().suspicion)
-            shown_by_run = np.nan_to_num(record.running(Trust, epochs=epoch + 1).noise)
-            if least > max(_LEAST_SURPLUS * shown_by_run, _LEAST_NOISE):
-                self._before = seen
-            else:
-                self.classes = self.shares = None
+            seen = before.mean_with(seen)
+        elif not _is_ready(seen.observed(), epoch):
+            return
+        self.is_waiting = False
+        least = self._teach(record, seen) / len(seen.observed().suspicion)
+        shown_by_run = np.nan_to_num(record.running(Trust, epochs=epoch + 1).noise)
+        if least <= max(_LEAST_SURPLUS * shown_by_run, _LEAST_NOISE):
+            self.classes = self.shares = None
+        elif before is None:
+            self._before = seen
 
     def _teach(self, record: Record, seen: Evidence) -> float:
         """Returns how many of the other labels are wrong at least; 0 if no row was random."""
