@@ -20,8 +20,8 @@ from keras_curriculum.trust.model import Trust
 _LEAST_REVIEWED, _LEAST_WRONG = 20, 5
 _READY_ERRORS, _LONGEST_WAIT = 0.5, 5  # Relative to the errors of guessing; in epochs.
 _PRIOR_LOG_ODDS = -3
-# Teaching pays only if the review proves this much noise, and more than the run shows by itself.
-_LEAST_NOISE, _LEAST_SURPLUS = 0.015, 1.5
+# Teaching pays only if the review proves this much noise, and far more than the run shows alone.
+_LEAST_NOISE, _LEAST_SURPLUS = 0.015, 2.5
 _LEAST_CHANCE = 0.15  # To hedge against less costs more than it gains.
 _NUM_HABITS = 2
 WIDTH = 2 + _NUM_HABITS  # The label, its rival and its usual corrections.
