@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from keras_curriculum.policies.base import Context, Plan, Policy, Targets
 from keras_curriculum.policies.drawing import draw, draw_at_rates
+from keras_curriculum.record.record import Record
 from keras_curriculum.trust.hidden_class import HiddenClass
 from keras_curriculum.trust.model import Trust, has_verdicts
 from keras_curriculum.trust.onset import Onset
@@ -98,6 +99,11 @@ def _teach(context: Context, plan: Plan) -> None:
     classes, shares, reviewed = teaching.classes, teaching.shares, teaching.reviewed.rows
     assert classes is not None and shares is not None
     weights, noise = np.square(shares.max(axis=1)), 1 - float(shares[:, 0].mean())
+    record = context.dynamics
+    if record.running(Onset).epoch is not None and record.running(Trust).shows_noise:
+        # The run goes on learning about scattered mistakes, which the review cannot single out.
+        weights *= _weights_by_trust(record)
+        plan.logs["left_out"] = float(np.mean(weights == 0))
     # Where the other labels are mostly right, the reviewed ones are mostly just hard.
     extra = _REVIEW_WEIGHT * noise**2 * len(weights) / len(reviewed)
     weights[reviewed] = min(1 + extra, _MOST_WEIGHT)
@@ -138,11 +144,16 @@ def _hold_out_flagged_witnesses(context: Context, plan: Plan) -> None:
 
 
 def _leave_out(context: Context, plan: Plan) -> None:
+    weights = _weights_by_trust(context.dynamics)
+    _weigh(plan, weights)
+    plan.logs["left_out"] = float(np.mean(weights == 0))
+
+
+def _weights_by_trust(record: Record) -> np.ndarray:
     """A flagged label gets no weight, as even a small one lets it be memorized in the end.
 
     It still passes through the step, so it is scored and can win trust back.
     """
-    record = context.dynamics
     trust, onset = record.running(Trust), record.running(Onset)
     score = np.nan_to_num(trust.score, nan=-np.inf)
     wariness = _WARINESS
@@ -152,8 +163,7 @@ def _leave_out(context: Context, plan: Plan) -> None:
         wariness = max(wariness, -np.nanquantile(trust.score[trust.sample], 1 - share))
     score += np.float32(wariness)
     score[Reviewed.of(record).rows] = -np.inf
-    _weigh(plan, np.where(score > 0, np.float32(0), expit(-score)))
-    plan.logs["left_out"] = float(np.mean(score > 0))
+    return np.where(score > 0, np.float32(0), expit(-score))
 
 
 def _smooth(context: Context, plan: Plan) -> None:
