@@ -44,6 +44,11 @@ class Study:
     def seeds(self) -> tuple[int, ...]:
         return self.scale(cells.SEEDS, cells.SEEDS[:1])
 
+    @property
+    def seeds_to_compare(self) -> tuple[int, ...]:
+        """An agreement between seeds takes two, even in a tiny run."""
+        return self.scale(cells.SEEDS, cells.SEEDS[:2])
+
     def fashion(self, size: int = 10_000) -> datasets.Split:
         if self.options.tiny:
             return datasets.digits().subset(slice(400))

@@ -52,7 +52,7 @@ def implicit_curriculum(study: common.Study) -> None:
     runs = {
         f"{kind} {seed}": common.train(build, data, study.scale(12, 2), seed)[1]
         for kind, build in builders.items()
-        for seed in study.seeds
+        for seed in study.seeds_to_compare
     }
     matrix = kc.agreement(runs)
     groups = {kind: [name for name in runs if name.startswith(kind)] for kind in builders}

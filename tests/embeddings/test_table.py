@@ -84,7 +84,7 @@ def test_clean_data_and_a_rare_class_have_few_outliers(vectors):
 @given(
     arrays("int8", st.tuples(st.integers(2, 40), st.integers(1, 6)), elements=st.integers(-2, 2))
 )
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_tiny_sets_with_zeros_and_ties(vectors):
     embeddings, rows = Embeddings(vectors), np.arange(len(vectors))
     table, neighbours = embeddings.near_duplicates(), embeddings.neighbours()

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 import threading
+import weakref
 from typing import Any
 
 import keras
@@ -37,6 +38,7 @@ class _FileColumn:
     def __init__(self, column: Column) -> None:
         self._column, self._lock = column, threading.Lock()
         self._file = tempfile.TemporaryFile(prefix="keras-curriculum-")  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
         self._lengths: list[np.ndarray] = []
 
     def append(self, values: np.ndarray) -> None:
