@@ -38,7 +38,7 @@ def noise_and_agreement(study: common.Study) -> None:
     build_model = builder(data, kc.layers.Highway, depth=6)
     for seed in study.seeds_to_compare:
         for trained_on, split in (("noisy", replace(data, x=noisy)), ("clean", data)):
-            model, dynamics = common.train(build_model, split, study.scale(10, 8), seed)
+            model, dynamics = common.train(build_model, split, study.scale(10, 40), seed)
             by_layer = kc.gate_scores(model, x_test, by_layer=True, batch_size=2000)
             total = by_layer.sum(axis=1)
             means = {f"noise {k}": v for k, v in (total.groupby(levels).mean() / 300).items()}

@@ -57,3 +57,12 @@ def take_along_axis(values: Tensor, places: Tensor, axis: int) -> Tensor:
     later = list(range(axis + 1, len(places.shape)))
     places = tf.squeeze(places, later) if later else places
     return tf.gather(values, places, axis=axis, batch_dims=axis)
+
+
+def vectorized_map(function: Any, leaves: list[Tensor]) -> Tensor:
+    """For a function that gives floats. TensorFlow 2.18 crashes on a vectorized dense layer."""
+    if not tf.__version__.startswith("2.18."):
+        return keras.ops.vectorized_map(function, leaves)
+    return tf.map_fn(
+        lambda row: tf.cast(function(row), tf.float32), leaves, fn_output_signature=tf.float32
+    )

@@ -72,7 +72,9 @@ def test_pixels_and_unmasked_positions_are_averaged():
 
     tokens = [np.arange(1, 2 + n % 4) for n in range(9)]
     table = layers.Embedding(5, 4, mask_zero=True)
-    for last in (layers.TimeDistributed(layers.Dense(3)), layers.LSTM(3)):
+    # Keras 3.8 cannot trace `TimeDistributed` with a mask of unknown length.
+    by_step = layers.TimeDistributed if not keras.version().startswith("3.8.") else lambda a: a
+    for last in (by_step(layers.Dense(3)), layers.LSTM(3)):
         found = embed(keras.Sequential([table, last]), (tokens,), padding=0).vectors
         assert_allclose(found, [table.get_weights()[0][t].mean(0) for t in tokens], atol=1e-5)
 

@@ -66,7 +66,7 @@ def test_a_pair_that_the_model_always_confuses_counts_less():
     y = true.copy()
     y[:, :3] = 1  # In every image.
     y[3, :4], y[5, 8:10] = 1, 2
-    model = knowing_model(3, "softmax", "sparse_categorical_crossentropy", (None, None))
+    model = knowing_model(3, None, losses.SparseCategoricalCrossentropy(True), (None, None))
     dynamics = record(model, (np.eye(3, dtype="float32")[true], y), 20, 2)
     top = dynamics.label_issues().iloc[0]
     assert (top.name, top["given_label"]) == (5, 2)
