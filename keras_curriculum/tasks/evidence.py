@@ -69,6 +69,11 @@ def sample_rows(size: int, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(size, most, replace=False, shuffle=False))
 
 
+def dot(first: np.ndarray, second: np.ndarray) -> float:
+    """`@` would wake a pool of threads, which costs more than it saves beside a training run."""
+    return float(np.einsum("i,i", first, second))
+
+
 def pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """One number for each pair of whole numbers."""
     return (first.astype("int64") << 32) + second.astype("int64")

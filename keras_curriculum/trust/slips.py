@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from keras_curriculum.tasks.evidence import Evidence
+from keras_curriculum.tasks.evidence import Evidence, dot
 
 _LOG_SHARPNESS = (-4, 4)
 _MOST_SLIPS = 0.7
@@ -84,7 +84,7 @@ class Likelihood:
         rates = slips.rates(self._sizes)
         kept = np.maximum(1 - (rates.sum() - rates) - np.mean(confused), 1 - _MOST_SLIPS)
         chance = rates[self.seen.given] + own * (kept - rates)[self.seen.given] + confused * rival
-        return float(-self._weights @ np.log(chance + 1e-12))
+        return -dot(self._weights, np.log(chance + 1e-12))
 
     def sharpness(self, slips: Slips, confused: np.ndarray | float = 0) -> float:
         """The likeliest, at these rates of mistakes."""

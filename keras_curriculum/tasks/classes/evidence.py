@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize, special
 
 from keras_curriculum.chunks import in_chunks
-from keras_curriculum.tasks.evidence import Evidence, Recorded, pairs, sample_rows
+from keras_curriculum.tasks.evidence import Evidence, Recorded, dot, pairs, sample_rows
 
 _LARGEST_MARGIN = 30  # Beyond that, float32 holds nothing of the other classes.
 _RESOLUTION = 1e-5  # Of a probability that is found by subtracting from 1.
@@ -106,8 +106,8 @@ def _bradley_terry(seen: Evidence, weights: np.ndarray, num_classes: int) -> np.
         error = weights * wins * (1 - wins) / (wins + _FLUKE)
         by_class = np.bincount(winner, error, num_classes) - np.bincount(loser, error, num_classes)
         prior = log_sharpness**2 + tilt @ tilt / _TILT_VARIANCE
-        slopes = np.r_[error @ sharpened + log_sharpness, by_class + tilt / _TILT_VARIANCE]
-        return prior / 2 - weights @ np.log(wins + _FLUKE), slopes * steps
+        slopes = np.r_[dot(error, sharpened) + log_sharpness, by_class + tilt / _TILT_VARIANCE]
+        return prior / 2 - dot(weights, np.log(wins + _FLUKE)), slopes * steps
 
     start = np.zeros(num_classes + 1)
     bounds = optimize.Bounds(np.r_[0, start[1:] - np.inf], np.inf)
