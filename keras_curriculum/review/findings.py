@@ -53,8 +53,8 @@ def about_true_share(review: Review, offers_spot_check: bool = True) -> list[str
     if found:
         return found
     caution = (
-        "More labels may be wrong than are flagged: a model learns mistakes that are made "
-        "consistently."
+        "The share of wrong labels may be higher than the flagged share, as a model learns "
+        "mistakes that are made consistently."
     )
     return [f"{caution} {check}" if offers_spot_check else caution]
 
