@@ -101,6 +101,10 @@ class Identity:
         """Whether the ids are row numbers in the user's data."""
         return isinstance((self.source or self).ids, pd.RangeIndex)
 
+    def in_whole(self, rows: Any) -> Any:
+        """These examples' rows as the user's whole data counts them."""
+        return rows if self.source_rows is None else self.source_rows[rows]
+
     @property
     def source_size(self) -> int:
         return len((self.source or self).ids)

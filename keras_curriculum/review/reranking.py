@@ -5,20 +5,21 @@ import pandas as pd
 
 from keras_curriculum.record.record import Record
 from keras_curriculum.review.decisions import Decisions
-from keras_curriculum.trust.lessons import Lessons
+from keras_curriculum.trust.lessons import Lessons, is_drawn_at_random
 from keras_curriculum.trust.model import Trust, has_verdicts
 
 
-def _source_rows(record: Record) -> np.ndarray:
-    rows = record.run.identity.source_rows
-    return np.arange(record.num_examples) if rows is None else rows
+def is_open(issues: pd.DataFrame) -> pd.Series:
+    """Which rows of a ranking have a score and no decision."""
+    return issues["score"].notna() & (issues.get("decision", "") == "")
 
 
 def words_by_row(record: Record, decisions: Decisions) -> pd.Categorical:
     """The decision about each of the record's rows; "" if there is none."""
     codes = np.zeros(record.run.identity.source_size, "int8")
     codes[decisions.kept], codes[decisions.relabelled], codes[decisions.dropped] = 1, 2, 3
-    return pd.Categorical.from_codes(codes[_source_rows(record)], ["", "keep", "relabel", "drop"])
+    rows = record.run.identity.in_whole(np.arange(record.num_examples))
+    return pd.Categorical.from_codes(codes[rows], ["", "keep", "relabel", "drop"])
 
 
 def lessons_of(record: Record, decisions: Decisions, trained: Decisions) -> Lessons | None:
@@ -35,12 +36,11 @@ def lessons_of(record: Record, decisions: Decisions, trained: Decisions) -> Less
         score, kinds = np.where(np.isnan(losses), np.float32(np.nan), np.float32(-3)), []
     rows = np.flatnonzero((words != "") & ~np.isnan(score))
     if len(trained.relabelled) or len(trained.dropped):
-        rows = rows[~np.isin(_source_rows(record)[rows], trained.reviewed)]
+        rows = rows[~np.isin(record.run.identity.in_whole(rows), trained.reviewed)]
     if not len(rows):
         return None
     ranking = score if has_verdicts(record) else losses
-    drawn = decisions.drawn_at_random(record.run.identity.source_size)
-    num_random = int(np.isin(_source_rows(record)[rows], drawn).sum())
+    num_random = int(is_drawn_at_random(record, decisions, rows).sum())
     return Lessons(score, [ranking, losses], kinds, rows, words[rows] != "keep", num_random)
 
 

@@ -20,7 +20,7 @@ from keras_curriculum.review.decisions.keys import Key, Origin
 from keras_curriculum.review.decisions.reading import Ledger, by_row, read_ledger
 from keras_curriculum.review.decisions.table import Legend, legend_of, read_sheets
 from keras_curriculum.review.outlook import Outlook, outlook
-from keras_curriculum.review.reranking import lessons_of, rerank
+from keras_curriculum.review.reranking import is_open, lessons_of, rerank
 from keras_curriculum.tasks.reviewing import WHOLE, Shown
 from keras_curriculum.trust import label_issues
 from keras_curriculum.trust.lessons import Lessons
@@ -81,8 +81,7 @@ class Review:
 
     def in_whole(self, rows: Rows) -> Rows:
         """The record's rows as the user's whole data counts them."""
-        source_rows = self.record.run.identity.source_rows
-        return rows if source_rows is None else source_rows[rows]
+        return self.record.run.identity.in_whole(rows)
 
     def labels_in_data(self, whole_rows: Rows) -> np.ndarray:
         """The one label of each of these rows before any correction; NaN if it is not known."""
@@ -130,9 +129,8 @@ class Review:
 
     @cached_property
     def outlook(self) -> Outlook:
-        issues, ids = self.issues, self.record.ids
-        is_open = issues["score"].notna() & (issues.get("decision", "") == "")
-        return outlook(ids.get_indexer(issues.index[is_open]), self.lessons)
+        undecided = self.issues.index[is_open(self.issues)]
+        return outlook(self.record.ids.get_indexer(undecided), self.lessons)
 
     @cached_property
     def suggestions(self) -> pd.Series:

@@ -12,6 +12,8 @@ import pandas as pd
 from scipy import linalg, sparse, special
 
 from keras_curriculum.aliases import Rows
+from keras_curriculum.record.decisions import Decisions
+from keras_curriculum.record.record import Record
 from keras_curriculum.tasks.evidence import sample_rows
 
 # The prior of each weight is normal: on a constant, on the run's odds, and on the place in its
@@ -87,6 +89,12 @@ class Lessons:
         centre, half = special.logit(chances.mean(dtype=float)), 1.96 * likely.std()
         expected, low, high = len(rows) * special.expit([centre, centre - half, centre + half])
         return float(expected), float(low), float(high)
+
+
+def is_drawn_at_random(record: Record, decisions: Decisions, rows: Rows) -> np.ndarray:
+    """Which of these reviewed rows of the record came from the usual spot check."""
+    identity = record.run.identity
+    return np.isin(identity.in_whole(rows), decisions.drawn_at_random(identity.source_size))
 
 
 def count_random(ranking: np.ndarray, kept: Rows) -> int:

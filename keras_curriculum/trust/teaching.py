@@ -14,7 +14,7 @@ from keras_curriculum.aliases import Rows
 from keras_curriculum.record.record import Record
 from keras_curriculum.tasks.evidence import Evidence, pairs
 from keras_curriculum.trust.confusions import Predictions
-from keras_curriculum.trust.lessons import LEAST_RANDOM, Lessons, count_random
+from keras_curriculum.trust.lessons import LEAST_RANDOM, Lessons, count_random, is_drawn_at_random
 from keras_curriculum.trust.model import Trust
 
 _LEAST_REVIEWED, _LEAST_WRONG = 20, 5
@@ -34,21 +34,19 @@ class Reviewed:
     rows: Rows
     originals: np.ndarray
     is_wrong: np.ndarray
-    is_random: np.ndarray
 
     @classmethod
     def of(cls, record: Record) -> "Reviewed":
         decisions, source_rows = record.run.decisions, record.run.identity.source_rows
         if decisions is None:
-            return cls(np.zeros(0, "int64"), np.zeros(0), *np.zeros((2, 0), bool))
+            return cls(np.zeros(0, "int64"), np.zeros(0), np.zeros(0, bool))
         relabelled, first = np.unique(decisions.relabelled, return_index=True)
         rows = np.r_[decisions.kept, relabelled]
         originals = np.r_[np.full(len(decisions.kept), np.nan), decisions.originals[first]]
-        is_random = np.isin(rows, decisions.drawn_at_random(record.run.identity.source_size))
         if source_rows is not None:
             rows = pd.Index(source_rows).get_indexer(rows)
         is_wrong = np.arange(len(rows)) >= len(decisions.kept)
-        return cls(*(values[rows >= 0] for values in (rows, originals, is_wrong, is_random)))
+        return cls(*(values[rows >= 0] for values in (rows, originals, is_wrong)))
 
     @property
     def corrections(self) -> tuple[Rows, np.ndarray]:
@@ -104,7 +102,8 @@ class Teaching:
         known = is_seen[reviewed.rows]
         kinds, odds = record.task.kinds_of_mistake(seen), seen.suspicion + _PRIOR_LOG_ODDS
         rows, is_wrong = reviewed.rows[known], reviewed.is_wrong[known]
-        is_random = reviewed.is_random[known]
+        assert record.run.decisions is not None
+        is_random = is_drawn_at_random(record, record.run.decisions, rows)
         if is_random.sum() < LEAST_RANDOM:  # The user may have drawn another sample.
             if count_random(odds, rows[~is_wrong]) < max(LEAST_RANDOM, len(rows) / 5):
                 return 0
@@ -113,8 +112,7 @@ class Teaching:
         chance = np.nan_to_num(special.expit(lessons.score))[:, None]
         chance[reviewed.rows] = 0
         chance[chance < _LEAST_CHANCE] = 0
-        wrong = reviewed.is_wrong & known
-        others, shares = _if_wrong(seen, reviewed.rows[wrong], record.labels[reviewed.rows[wrong]])
+        others, shares = _if_wrong(seen, rows[is_wrong], record.labels[rows[is_wrong]])
         self.classes = np.c_[record.labels, others].clip(0)
         self.shares = np.c_[1 - chance, chance * np.nan_to_num(shares)].astype("float32")
         is_seen[reviewed.rows] = False

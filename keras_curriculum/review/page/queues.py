@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from keras_curriculum.aliases import Data
+from keras_curriculum.review.reranking import is_open
 from keras_curriculum.review.review import Review
 from keras_curriculum.tasks.reviewing import Queue
 
@@ -16,10 +17,9 @@ _PAGE_SIZE, _RANDOM_PER_PAGE = 48, 12
 
 def suspects(review: Review, limit: int) -> Queue:
     issues = review.issues
-    is_open = issues["score"].notna() & (issues.get("decision", "") == "")
     flagged = np.flatnonzero(issues["is_issue"])
     room = min(_UNFLAGGED, max(0, limit - len(flagged)))
-    others = np.flatnonzero(is_open & ~issues["is_issue"])[:room]
+    others = np.flatnonzero(is_open(issues) & ~issues["is_issue"])[:room]
     ranks = np.sort(np.concatenate([flagged[:limit], others]))
     rows = review.record.ids.get_indexer(issues.index[ranks])
     if not review.has_verdicts:
@@ -44,8 +44,9 @@ def suspects(review: Review, limit: int) -> Queue:
 def with_random(review: Review, queue: Queue) -> Queue:
     """Ends each page with examples of the spot check, which speak for the unsuspected labels."""
     drawn = review.issues.reindex(review.usual_check.ids)
-    is_open = drawn["score"].notna() & (drawn.get("decision", "") == "")
-    random = review.record.ids.get_indexer(drawn.index[is_open & drawn["is_issue"].eq(False)])
+    random = review.record.ids.get_indexer(
+        drawn.index[is_open(drawn) & drawn["is_issue"].eq(False)]
+    )
     ranked, step = queue.rows, _PAGE_SIZE - _RANDOM_PER_PAGE
     random = random[~np.isin(random, ranked[:step])][: len(ranked) // step * _RANDOM_PER_PAGE]
     ranked = ranked[~np.isin(ranked, random)]
